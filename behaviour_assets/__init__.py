@@ -1,0 +1,1 @@
+"""Does this release of an AI agent behave differently from the last?"""

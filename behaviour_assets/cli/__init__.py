@@ -1,0 +1,1 @@
+"""The `behaviour` command. Modules here import the API inside their commands, so that `--help` is instant."""

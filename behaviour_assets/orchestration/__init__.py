@@ -1,0 +1,1 @@
+"""Dagster assets, jobs and sensors: thin fronts over the API."""

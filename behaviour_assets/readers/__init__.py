@@ -1,0 +1,1 @@
+"""Bytes in, canonical spans and scores out. No storage and no Dagster."""

@@ -1,0 +1,1 @@
+"""Delta tables under one manifest, and the lock that guards them. No Dagster."""
