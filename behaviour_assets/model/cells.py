@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from behaviour_assets.model.times import DAY
+from behaviour_assets.model.times import DAY, END_OF_TIME
 
 NO_RELEASE = ""
+LATEST = END_OF_TIME // DAY
+"""In place of a day: the release as it stands, with no later data hidden. The trend is made of these."""
 
 
 class Release(NamedTuple):

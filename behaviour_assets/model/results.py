@@ -105,6 +105,7 @@ _COMPARISON = (
     RELEASE,
     DAY_START,
     Column("sensitivity", TEXT, "The sensitivity in force", required=True, choices=tuple(SENSITIVITIES)),
+    Column("window_end", TIME, "The last trace start in the release's window"),
     Column("first_seen", TIME, "The release's first start in the 90 days that were read"),
     Column("reference", TEXT, "The release compared with; empty where there is no baseline"),
     Column("reference_first_seen", TIME, "The reference's first start in those 90 days"),

@@ -1,0 +1,91 @@
+"""Small array tools that the analysis shares."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Integers = npt.NDArray[np.int64]
+Numbers = npt.NDArray[np.float64]
+Flags = npt.NDArray[np.bool_]
+Values = pa.Array | pa.ChunkedArray
+
+NONE = -1
+"""Stands for no row, and for the code of a null."""
+
+
+def whole(values: Values) -> pa.Array:
+    if not isinstance(values, pa.ChunkedArray):
+        return values
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def encode(values: Values) -> tuple[Integers, pa.Array]:
+    """A code for each value, and the distinct values that the codes point into."""
+    encoded = whole(pc.dictionary_encode(values))
+    return integers(encoded.indices, NONE), encoded.dictionary
+
+
+def integers(values: Values, null: int) -> Integers:
+    return np.asarray(pc.fill_null(values, null), dtype=np.int64)
+
+
+def numbers(values: Values) -> Numbers:
+    """Nulls become NaN."""
+    return np.asarray(pc.cast(values, pa.float64(), safe=False), dtype=np.float64)
+
+
+def flags(values: Values) -> Flags:
+    """Nulls become false."""
+    return np.asarray(pc.fill_null(values, False), dtype=np.bool_)
+
+
+def pick(values: Values, rows: Integers) -> pa.Array:
+    """The values at some rows, with a null for each `NONE`."""
+    return whole(pc.take(values, pa.array(rows, mask=rows == NONE)))
+
+
+def run_starts(*keys: npt.NDArray[Any]) -> Flags:
+    """True at each row whose keys differ from those of the row before."""
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def place_in_run(starts: Flags) -> Integers:
+    """0 at the start of each run, then 1, 2 and so on."""
+    rows = np.arange(len(starts))
+    return np.asarray(rows - np.maximum.accumulate(np.where(starts, rows, 0)))
+
+
+def first_rows(group: Integers, rows: Integers, groups: int) -> Integers:
+    """For each group, the first of `rows` that is in it. The rows must come group by group."""
+    first = np.full(groups, NONE)
+    leaders = rows[run_starts(group[rows])]
+    first[group[leaders]] = leaders
+    return first
+
+
+def lists(group: Integers, values: pa.Array, groups: int) -> pa.Array:
+    """One list per group, of values that come group by group."""
+    offsets = np.searchsorted(group, np.arange(groups + 1)).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, values)
+
+
+def distinct_lists(group: Integers, values: Values, groups: int) -> pa.Array:
+    """One sorted list per group, of its distinct values."""
+    codes, names = encode_in_order(values)
+    known = codes != NONE
+    owner, code = np.divmod(np.unique(group[known] * len(names) + codes[known]), max(len(names), 1))
+    return lists(owner, names.take(code), groups)
+
+
+def encode_in_order(values: Values) -> tuple[Integers, pa.Array]:
+    """As `encode`, with codes that sort as the values do."""
+    codes, names = encode(values)
+    order = np.asarray(pc.sort_indices(names))
+    return np.append(np.argsort(order), NONE)[codes], names.take(order)

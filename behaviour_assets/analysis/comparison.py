@@ -1,0 +1,110 @@
+"""What is compared: the release sample, the choice of reference, and the reference sample."""
+
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from behaviour_assets.analysis.arrays import integers
+from behaviour_assets.analysis.history import History
+from behaviour_assets.analysis.samples import EMPTY_SAMPLE, Sample
+from behaviour_assets.model.cells import Cell, Release
+from behaviour_assets.model.counters import Sensitivity
+from behaviour_assets.model.cut import Cut
+from behaviour_assets.model.results import COUNTER_TABLE
+from behaviour_assets.model.times import DAY, END_OF_TIME
+
+WINDOW = 7 * DAY
+HORIZON = 90 * DAY
+
+
+@dataclass(frozen=True)
+class View:
+    """The terms of a comparison."""
+
+    now: int
+    """Traces that settle later are in no sample."""
+    sensitivity: Sensitivity
+    cap: int
+    cut: Cut = field(default_factory=Cut)
+    since: int | None = None
+    """Where the release sample begins, in place of 7 days before its last trace."""
+    until: int = END_OF_TIME
+    """Traces that start from here on are hidden from both sides."""
+    against: Release | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    release: Release
+    view: View
+    sample: Sample
+    window_end: int | None
+    """The last start in the sample; with an empty sample, the release's last start."""
+    first_seen: int | None
+    reference: Release | None = None
+    reference_sample: Sample = EMPTY_SAMPLE
+    reference_first_seen: int | None = None
+
+
+def compare(history: History, release: Release, view: View) -> Comparison:
+    sample = draw_sample(history, release, view)
+    window_end = sample.last_start or history.last_start(release, view.until)
+    horizon = max(0, (window_end or 0) - HORIZON)
+    first_seen = history.first_start(release, horizon, view.until)
+    alone = Comparison(release, view, sample, window_end, first_seen)
+
+    reference_view = replace(view, since=None, cut=view.cut.without("release"))
+    if view.against:
+        return replace(
+            alone,
+            reference=view.against,
+            reference_sample=draw_sample(history, view.against, reference_view),
+            reference_first_seen=history.first_start(view.against, 0, view.until),
+        )
+    for candidate, seen in history.newest_first(release.stream, horizon, first_seen or 0):
+        if history.traces_at_most(candidate, horizon, view.until) >= view.sensitivity.minimum:
+            reference_sample = draw_sample(history, candidate, reference_view, horizon)
+            if len(reference_sample) >= view.sensitivity.minimum:
+                return replace(alone, reference=candidate, reference_sample=reference_sample, reference_first_seen=seen)
+    return alone
+
+
+def draw_sample(history: History, release: Release, view: View, horizon: int = 0) -> Sample:
+    """The release's newest settled traces under the cut, in its window."""
+    since = max(horizon, view.since or 0)
+    stretches: list[pa.Table] = []
+    size = 0
+    for day in reversed(history.days(release, since, view.until)):
+        if (day + 1) * DAY <= since:
+            break
+        for stretch in history.load(Cell(release, day)):
+            rows = settled_in_view(stretch, replace(view, since=since))
+            if len(rows):
+                if not stretches and view.since is None:
+                    since = max(since, rows["start"][-1].as_py() - WINDOW)
+                stretches.insert(0, rows)
+                size += len(rows)
+            if size > view.cap:
+                return Sample(pa.concat_tables(stretches).slice(size - view.cap), capped=True)
+    return Sample(pa.concat_tables(stretches)) if stretches else EMPTY_SAMPLE
+
+
+def settled_in_view(rows: pa.Table, view: View) -> pa.Table:
+    """Those of some counter rows, in time order, that the view lets into a sample."""
+    first, stop = integers(rows["start"], 0).searchsorted([view.since or 0, view.until])
+    rows = rows.slice(first, max(0, stop - first))
+    keep = integers(rows["settles_at"], 0) <= view.now
+    if view.cut:
+        keep &= view.cut.mask(COUNTER_TABLE.frame(rows.select(view.cut.columns(rows.column_names))))
+    return rows if keep.all() else rows.filter(keep)
+
+
+def newest_release(history: History, stream: str | None = None, until: int = END_OF_TIME) -> Release | None:
+    """The release first seen last. Unsettled traces count, so that a fresh deploy is never taken for the one before."""
+    firsts, lasts = history.index["first_start"], history.index["last_start"]
+    visible = (firsts < until) & ((history.index["stream"] == stream) if stream is not None else True)
+    if not visible.any():
+        return None
+    horizon = max(0, min(int(lasts[visible].max()), until) - HORIZON)
+    found = next(history.newest_first(stream, horizon, until), None) or next(history.newest_first(stream, 0, until))
+    return found[0]

@@ -1,0 +1,55 @@
+"""Makes one record of a span that was delivered several times."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.analysis.arrays import Integers, encode, flags, integers, run_starts
+from behaviour_assets.model.inputs import SPANS
+
+_IDENTITY = ("trace_id", "span_id")
+_LOWEST = np.iinfo(np.int64).min
+
+
+def merge_repeats(deliveries: pa.Table) -> pa.Table:
+    """Field by field: a value beats none, then the record with the later end wins, then the greater value.
+
+    `reading` and `batch` say when each delivery was taken in. Only a span's latest reading counts, since it
+    was made with the user's corrected settings.
+    """
+    spans = deliveries.select(SPANS.schema.names)
+    span, span_ids = encode(deliveries["span_id"])
+    if len(span_ids) == len(deliveries):
+        return spans
+    identity = encode(pa.array(encode(deliveries["trace_id"])[0] * len(span_ids) + span))[0]
+    repeated = np.bincount(identity)[identity] > 1
+    if not repeated.any():
+        return spans
+    rows = np.flatnonzero(repeated)
+    rows = rows[np.argsort(identity[rows], kind="stable")]
+    return pa.concat_tables([spans.filter(~repeated), _merged(deliveries.take(rows), identity[rows])])
+
+
+def _merged(repeats: pa.Table, identity: Integers) -> pa.Table:
+    starts = run_starts(identity)
+    leaders, group = np.flatnonzero(starts), np.cumsum(starts) - 1
+
+    def best(rank: Integers) -> Integers:
+        return np.asarray(np.maximum.reduceat(rank, leaders)[group])
+
+    reading = integers(repeats["reading"], 0)
+    by_end = np.where(reading == best(reading), integers(repeats["end"], -1), _LOWEST)
+    # A label from `run --release` is not in the file, so it outlives a reading without one, and the first one stays.
+    by_arrival = (reading << 44) - integers(repeats["batch"], 0)
+
+    contenders = {"group": group}
+    for name in SPANS.schema.names:
+        if name not in _IDENTITY and repeats[name].null_count < len(repeats):
+            rank = np.where(flags(repeats[name].is_valid()), by_arrival if name == "fallback_release" else by_end, _LOWEST)
+            contenders[name] = pc.if_else((rank == best(rank)) & (rank != _LOWEST), repeats[name], None)
+    fields = list(contenders)[1:]
+    greatest = pa.table(contenders).group_by("group", use_threads=False).aggregate([(name, "max") for name in fields])
+    first = leaders[np.asarray(greatest["group"])]
+    return SPANS.arrow(
+        {name: repeats[name].take(first) for name in _IDENTITY} | {name: greatest[f"{name}_max"] for name in fields}
+    )

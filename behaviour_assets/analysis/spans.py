@@ -1,0 +1,119 @@
+"""Stored deliveries as whole traces: merged, in order, and with each call counted once."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.analysis import trees
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, encode, first_rows, flags, integers, pick, whole
+from behaviour_assets.analysis.merging import merge_repeats
+from behaviour_assets.model.inputs import SPAN_KINDS
+from behaviour_assets.model.settings.counting import CountingSettings
+
+TRACE_RECORD = ""
+"""The span id of a row that only carries the fields of its trace, as some exports keep them apart."""
+
+
+class ToolCalls(NamedTuple):
+    """One entry per call, in the order of the spans. The first three are rows of `Spans`."""
+
+    rows: Integers
+    error_rows: Integers
+    """The span that holds the call's error, which may be its second record; `NONE` if it had none."""
+    input_rows: Integers
+    """Likewise for its input."""
+    names: pa.Array
+
+
+class Spans:
+    """Every array here has one entry per span, ordered by trace, start, end and span id."""
+
+    def __init__(self, deliveries: pa.Table, settings: CountingSettings) -> None:
+        self.settings = settings
+        merged = merge_repeats(deliveries)
+        is_record = pc.equal(merged["span_id"], TRACE_RECORD)
+        self.trace_records = merged.filter(is_record)
+        self._table = merged.filter(pc.invert(is_record)) if len(self.trace_records) else merged
+
+        trace, self.trace_ids = encode(self._table["trace_id"])
+        start = integers(self._table["start"], 0)
+        end = np.maximum(integers(self._table["end"], 0), start)
+        keys = pa.table({"trace": trace, "start": start, "end": end, "span": whole(self._table["span_id"])})
+        self._order = integers(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]), 0)
+        self.trace, self.start, self.end = trace[self._order], start[self._order], end[self._order]
+        self._kind = integers(pc.index_in(self._table["kind"], pa.array(SPAN_KINDS)), NONE)[self._order]
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @property
+    def trace_count(self) -> int:
+        return len(self.trace_ids)
+
+    def column(self, name: str, rows: Integers | None = None) -> pa.Array:
+        """A column of the span table, for all spans or some. A `NONE` row gives a null."""
+        return pick(self._table[name], self._order if rows is None else np.append(self._order, NONE)[rows])
+
+    def has(self, name: str) -> Flags:
+        column = self._table[name]
+        if column.null_count in (0, len(column)):
+            return np.full(len(self), column.null_count == 0)
+        return flags(column.is_valid())[self._order]
+
+    def is_kind(self, *kinds: str) -> Flags:
+        return np.isin(self._kind, [SPAN_KINDS.index(kind) for kind in kinds])
+
+    def first(self, mask: Flags) -> Integers:
+        """For each trace, its earliest row where the mask holds."""
+        return first_rows(self.trace, np.flatnonzero(mask), self.trace_count)
+
+    def count(self, rows: Flags | Integers) -> Integers:
+        """For each trace, how many of the rows are its own."""
+        return np.bincount(self.trace[rows], minlength=self.trace_count)
+
+    @cached_property
+    def parent(self) -> Integers:
+        """Each span's parent row; `NONE` where the parent has not arrived."""
+        ids = pa.chunked_array([*self._table["span_id"].chunks, *self._table["parent_id"].chunks], pa.string())
+        codes, distinct = encode(ids)
+        own, wanted = (self.trace * (len(distinct) + 1) + half[self._order] for half in np.split(codes, 2))
+        return trees.without_cycles(integers(pc.index_in(wanted, pa.array(own)), NONE))
+
+    @cached_property
+    def error(self) -> Flags:
+        failed = flags(self._table["error"])[self._order]
+        rows = np.flatnonzero(failed)
+        bare_type = pc.replace_substring_regex(self.column("error_type", rows), r"^.*\.", "")
+        control_flow = [name.rpartition(".")[2] for name in self.settings.control_flow_errors]
+        failed[rows[flags(pc.is_in(bare_type, pa.array(control_flow, pa.string())))]] = False
+        return failed
+
+    def tool_names(self, rows: Integers) -> pa.Array:
+        names = self.column("tool", rows)
+        return pc.coalesce(names, self.column("name", rows), "(unnamed)") if names.null_count else names
+
+    @cached_property
+    def tool_calls(self) -> ToolCalls:
+        is_tool = self.is_kind("tool")
+        has_input = self.has("input_digest")
+        inner = self._second_records(np.flatnonzero(is_tool & (self.parent != NONE) & is_tool[self.parent]))
+        is_tool[inner] = False
+        rows = np.flatnonzero(is_tool)
+        outer = trees.nearest_above(self.parent, is_tool)[inner] if len(inner) else inner
+
+        def holder(present: Flags) -> Integers:
+            held = np.full(len(self), NONE)
+            held[outer[present[inner]]] = inner[present[inner]]
+            return np.where(present[rows], rows, held[rows])
+
+        return ToolCalls(rows, holder(self.error), holder(has_input), self.tool_names(rows))
+
+    def _second_records(self, nested: Integers) -> Integers:
+        """Those tool spans that repeat the tool span above. An input that was not captured contradicts nothing."""
+        above = self.parent[nested]
+        same_name = flags(pc.equal(self.tool_names(nested), self.tool_names(above)))
+        other_input = flags(pc.not_equal(self.column("input_digest", nested), self.column("input_digest", above)))
+        return nested[same_name & ~other_input]
