@@ -1,0 +1,131 @@
+"""Gathers records from many files, so that column work is done on many at once, and hands them out in batches."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import pyarrow as pa
+
+from behaviour_assets.model.settings.reading import ReadingSettings
+from behaviour_assets.readers import limits
+from behaviour_assets.readers.contract import Batch, Reject
+from behaviour_assets.readers.conventions import Conventions
+from behaviour_assets.readers.raw import RawSpans
+from behaviour_assets.readers.records import Origin, Place, Records, Refusal
+from behaviour_assets.readers.rows import Rows
+from behaviour_assets.readers.scores import scores_on_spans
+from behaviour_assets.readers.spans import canonical_spans
+from behaviour_assets.readers.streams import count_lines
+from behaviour_assets.readers.timestamps import nanoseconds
+from behaviour_assets.readers.values import Json
+
+Reader = Callable[[Records, Conventions], Iterable[RawSpans | Rows | Refusal]]
+
+_WRONG_SHAPE = (TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+
+
+class Intake:
+    def __init__(self, settings: ReadingSettings) -> None:
+        self.conventions = Conventions(settings)
+        self.otlp = RawSpans(self.conventions, read_times=nanoseconds)
+        """OTLP's readers add to these columns directly."""
+        self._rows: dict[Reader, tuple[list[Json], list[Place]]] = {}
+        self._blocks: dict[Reader, list[Records]] = {}
+        self._pending_bytes = 0
+        self._tables: dict[str, list[pa.Table]] = {}
+        self._ready_rows = 0
+        self._batch = Batch()
+        self._rejected: Counter[str] = Counter()
+
+    def add_record(self, reader: Reader, record: Json, place: Place) -> None:
+        if reader not in self._rows:
+            self._rows[reader] = [], []
+        records, places = self._rows[reader]
+        records.append(record)
+        places.append(place)
+
+    def add_block(self, reader: Reader, records: Records) -> None:
+        if len(records):
+            self._blocks.setdefault(reader, []).append(records)
+
+    def reject(self, place: Place, cause: str) -> None:
+        origin, position = place
+        url = origin.piece.file.url
+        self._rejected[url] += 1
+        if self._rejected[url] > limits.LISTED_REJECTS:
+            return
+        if position is None:
+            self._batch.rejects.append(Reject(url, None, cause))
+        elif origin.unit != "line":
+            self._batch.rejects.append(Reject(url, None, f"{origin.unit} {position}: {cause}"))
+        else:
+            if origin.lines_before is None:
+                origin.lines_before = count_lines(url, origin.piece.start)
+            self._batch.rejects.append(Reject(url, origin.lines_before + position, cause))
+
+    def note(self, origin: Origin, note: str) -> None:
+        self._batch.notes[origin.piece.file.url] = note
+
+    def leave_unfinished(self, origin: Origin, offset: int) -> None:
+        self._batch.unfinished[origin.piece.file.url] = offset
+
+    def has_batch_after(self, size: int) -> bool:
+        """Accounts for `size` more bytes of input."""
+        self._pending_bytes += size
+        if self._pending_bytes >= limits.PENDING_BYTES:
+            self._convert()
+        return self._ready_rows >= limits.BATCH_ROWS
+
+    def take_batch(self) -> Batch:
+        batch, self._batch = self._batch, Batch()
+        batch.tables = {name: pa.concat_tables(parts) for name, parts in self._tables.items()}
+        batch.rejects.sort(key=lambda reject: (reject.url, reject.line is None, reject.line or 0))
+        self._tables, self._ready_rows = {}, 0
+        return batch
+
+    def last_batch(self) -> Batch:
+        self._convert()
+        batch = self.take_batch()
+        for url, count in self._rejected.items():
+            if count > limits.LISTED_REJECTS:
+                batch.rejects.append(Reject(url, None, f"and {count - limits.LISTED_REJECTS:,} more rejects"))
+        return batch
+
+    def _convert(self) -> None:
+        otlp, self.otlp = self.otlp, RawSpans(self.conventions, read_times=nanoseconds)
+        self._keep(_canonical([otlp]))
+        for reader, (rows, places) in self._rows.items():
+            self._read(reader, Records.of(rows, places))
+        for reader, blocks in self._blocks.items():
+            self._read(reader, Records.joined(blocks))
+        self._rows, self._blocks, self._pending_bytes = {}, {}, 0
+
+    def _read(self, reader: Reader, records: Records) -> None:
+        """A record with a list where its format has text, say, is found by halving, so that it blocks no other."""
+        try:
+            results = list(_canonical(reader(records, self.conventions)))
+        except _WRONG_SHAPE:
+            if len(records) == 1:
+                self.reject(records.places[0], "a field does not have the type that this format gives it")
+                return
+            middle = len(records) // 2
+            self._read(reader, records.take(range(middle)))
+            self._read(reader, records.take(range(middle, len(records))))
+        else:
+            self._keep(results)
+
+    def _keep(self, results: Iterable[Rows | Refusal]) -> None:
+        for result in results:
+            if isinstance(result, Refusal):
+                self.reject(*result)
+            else:
+                self._tables.setdefault(result.table, []).append(result.rows)
+                self._ready_rows += result.rows.num_rows
+
+
+def _canonical(results: Iterable[RawSpans | Rows | Refusal]) -> Iterator[Rows | Refusal]:
+    for result in results:
+        if not isinstance(result, RawSpans):
+            yield result
+        elif len(result):
+            yield from canonical_spans(result)
+            yield from scores_on_spans(result)

@@ -1,0 +1,187 @@
+"""Finds the JSON documents in a stream: one a line, pretty-printed one after another, or the items of an array."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from behaviour_assets.readers import limits
+from behaviour_assets.readers.limits import UnreadableError
+from behaviour_assets.readers.streams import Stream
+
+_BETWEEN = re.compile(rb"(?:[\s,\x00\x1e]|\xef\xbb\xbf)*+")
+_ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
+_BYTE_IN_MESSAGE = re.compile(r"\(byte (\d+)\)")
+_STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
+_ESCAPE = re.compile(rb"(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\\\)|\\u[dD][89a-fA-F]\w\w")
+_skip = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Fault(NamedTuple):
+    cause: str
+    is_stray_text: bool = False
+
+
+class CutShort(NamedTuple):
+    """The stream ends inside a document."""
+
+    offset: int
+
+
+class Documents:
+    """Gives each document's line, its size, and what `decode` made of it or why that failed."""
+
+    def __init__(self, stream: Stream, decode: Callable[[memoryview], Any]) -> None:
+        self._stream = stream
+        self._decode = decode
+        self._buffer = b""
+        self._at = 0
+        self._read = 0
+        self._line = 1
+        self._in_array = False
+        self._is_repaired = False
+
+    def __iter__(self) -> Iterator[tuple[int, int, Any]]:
+        while self._to_next_document():
+            line, before = self._line, self._read - len(self._buffer) + self._at
+            found = self._guess() if not self._in_array else None
+            if found is None:
+                found = self._scan()
+            if found is not None:
+                yield line, self._read - len(self._buffer) + self._at - before, found
+        if self._in_array:
+            yield self._line, 0, CutShort(0)
+
+    def _to_next_document(self) -> bool:
+        while True:
+            if len(self._buffer) - self._at < limits.HEAD_BYTES:
+                self._fill()
+            if self._buffer.startswith(b"\n{", self._at):
+                self._at += 1
+                self._line += 1
+                return True
+            self._move(_BETWEEN.match(self._buffer, self._at).end())  # type: ignore[union-attr]
+            if self._at == len(self._buffer):
+                if not self._fill():
+                    return False
+            elif self._buffer.startswith(b"]", self._at) if self._in_array else _ARRAY.match(self._buffer, self._at):
+                self._in_array = not self._in_array
+                self._at += 1
+            else:
+                return True
+
+    def _guess(self) -> Any:
+        """Most documents end with their line, or at a brace in the first column. Those are parsed only once."""
+        is_pretty = self._buffer.startswith((b"{\n", b"{\r\n"), self._at)
+        ending = b"\n}" if is_pretty else b"\n"
+        end = self._buffer.find(ending, self._at)
+        if end < 0 and len(self._buffer) - self._at < limits.READ_BYTES and self._fill():
+            end = self._buffer.find(ending, self._at)
+        if end < 0 or not self._buffer.startswith(b"{", self._at):
+            return None
+        end += 2 * is_pretty
+        try:
+            document = self._decode(memoryview(self._buffer)[self._at : end])
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+        if is_pretty:
+            self._move(end)
+        self._at = end
+        return document
+
+    def _scan(self) -> Any:
+        """Lets the parser find where the document ends. None means that it is to be tried again."""
+        if not self._buffer.startswith(b"{", self._at):
+            return self._drop(Fault("this is not a JSON object", is_stray_text=True))
+        try:
+            _skip(memoryview(self._buffer)[self._at :])
+            end = len(self._buffer)
+        except RecursionError:
+            return self._drop(Fault("the JSON is nested too deeply"))
+        except msgspec.DecodeError as error:
+            position = _BYTE_IN_MESSAGE.search(str(error))
+            if position is None:
+                return self._when_truncated()
+            end = self._at + int(position[1])
+            if "trailing characters" not in str(error):
+                return self._when_malformed(str(error), end)
+            end -= 1
+        return self._take(end)
+
+    def _take(self, end: int) -> Any:
+        try:
+            document = self._decode(memoryview(self._buffer)[self._at : end])
+        except UnicodeError:
+            document = Fault("the text is not UTF-8")
+        except RecursionError:
+            document = Fault("the JSON is nested too deeply")
+        except msgspec.DecodeError:
+            document = Fault("the JSON holds a number or an escape that cannot be read")
+        self._move(end)
+        return document
+
+    def _when_truncated(self) -> Fault | CutShort | None:
+        if len(self._buffer) - self._at > limits.RECORD_BYTES:
+            return self._drop(Fault(limits.too_long("the line or document")))
+        if self._fill():
+            return None
+        rest = self._buffer[self._at :]
+        is_ended_line = rest.endswith(b"\n") and b"\n" not in rest.rstrip() and len(rest.strip()) > 1
+        if is_ended_line or (b"\n{" in rest and not self._in_array):
+            return self._drop(Fault("the JSON ends too early"))
+        offset = 0 if self._in_array else max(0, self._read - len(rest))
+        self._at, self._in_array = len(self._buffer), False
+        return CutShort(offset)
+
+    def _when_malformed(self, message: str, position: int) -> Fault | CutShort | None:
+        near = self._buffer[max(position - 1, 0) : position + 9]
+        if len(self._buffer) - position < 9 and self._fill():
+            return None
+        if not self._is_repaired and (b"NaN" in near or b"Infinity" in near or re.search("surrogate|escape", message)):
+            self._repair()
+            return None
+        lines = self._buffer.count(b"\n", self._at, position)
+        is_pretty = self._buffer.startswith((b"{\n", b"{\r\n"), self._at)
+        cause = _BYTE_IN_MESSAGE.sub("", message).removeprefix("JSON is malformed: ").strip()
+        place = f" on line {lines + 1} of the document that starts here" if is_pretty else ""
+        return self._drop(Fault(f"not valid JSON: {cause}{place}"))
+
+    def _repair(self) -> None:
+        """Python writes NaN, and a tracer that cuts text may leave half of an emoji. Neither should cost a span."""
+        rest = _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", self._buffer[self._at :])
+        self._buffer = _STRING_OR_CONSTANT.sub(lambda match: match[1] or b"null", rest)
+        self._at, self._is_repaired = 0, True
+
+    def _drop(self, fault: Fault) -> Fault:
+        """Goes on at the next line, or after a pretty-printed document at the next one with its indentation."""
+        ending = b"\n"
+        if self._buffer.startswith((b"{\n", b"{\r\n"), self._at):
+            before = self._buffer[max(self._at - 16, 0) : self._at]
+            ending += b" " * (len(before) - len(before.rstrip(b" "))) * self._in_array + b"{"
+        skipped = 0
+        while (end := self._buffer.find(ending, self._at)) < 0:
+            skipped += len(self._buffer) - self._at
+            self._move(max(self._at, len(self._buffer) - len(ending)))
+            if self._stream.codec and skipped > limits.RECORD_BYTES:
+                raise UnreadableError(limits.too_long(f"line {self._line}"))
+            if not self._fill():
+                end, self._in_array = len(self._buffer), False
+                break
+        self._move(end)
+        return fault
+
+    def _move(self, position: int) -> None:
+        self._line += self._buffer.count(b"\n", self._at, position)
+        self._at = position
+
+    def _fill(self) -> bool:
+        """At least doubles what is held, so that a long document is scanned only a few times over."""
+        held = len(self._buffer) - self._at
+        block = self._stream.read(max(limits.READ_BYTES, min(3 * held, limits.RECORD_BYTES + 1 - held)))
+        if block:
+            kept = min(self._at, 16)  # the indentation before the document
+            self._buffer = self._buffer[self._at - kept :] + block
+            self._at, self._is_repaired = kept, False
+            self._read += len(block)
+        return bool(block)

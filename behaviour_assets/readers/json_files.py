@@ -1,0 +1,116 @@
+"""Hands each document of a JSON file to the reader of its format."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from behaviour_assets.readers import console, formats, limits, otlp_json
+from behaviour_assets.readers.intake import Intake
+from behaviour_assets.readers.json_documents import CutShort, Documents, Fault
+from behaviour_assets.readers.records import Origin, Place
+from behaviour_assets.readers.streams import Stream
+from behaviour_assets.readers.values import Json
+
+_PAGE_KEYS = ("data", "content", "traces", "runs", "spans", "observations", "scores", "threads", "items", "results")
+_OTHER_SIGNALS = ("resourceMetrics", "resource_metrics", "resourceProfiles")
+_GROWING_ENDINGS = (".jsonl", ".ndjson", ".log")
+_MOST_WRAPPERS = 3
+_decode_any = msgspec.json.Decoder().decode
+_decode_with_decimals_as_text = msgspec.json.Decoder(float_hook=str).decode
+
+
+def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | None = None) -> Iterator[int]:
+    """Yields the size of each document read. `message` numbers the stream where it is one frame of a file."""
+    file = _JsonFile(origin, intake)
+    for line, size, document in Documents(stream, _decode):
+        place = origin, message or line
+        if type(document) is dict:
+            file.add(document, place)
+        elif isinstance(document, otlp_json.Request):
+            file.known += 1
+            otlp_json.add_request(document, place, intake.otlp)
+        elif isinstance(document, Fault):
+            file.add_fault(document, place)
+        elif not stream.damage:
+            file.leave(document, place, can_grow=stream.codec is None and message is None)
+        yield size
+    file.finish()
+
+
+def _decode(document: memoryview) -> Any:
+    if otlp_json.STANDARD_START.match(document):
+        try:
+            return otlp_json.decode_request(document)
+        except msgspec.ValidationError:
+            pass
+    decoded = _decode_any(document)
+    if type(decoded.get("release")) is float:  # 2.10 with no quotes is still not 2.1
+        decoded["release"] = _decode_with_decimals_as_text(document)["release"]
+    return decoded
+
+
+class _JsonFile:
+    """What is not data can be judged only at the end: alone it is a manifest, among records it is a fault."""
+
+    def __init__(self, origin: Origin, intake: Intake) -> None:
+        self._origin = origin
+        self._intake = intake
+        self.known = 0
+        self._is_console = False
+        self._unknown: list[tuple[Place, str]] = []
+        self._stray: list[tuple[Place, str]] = []
+
+    def add(self, record: Json, place: Place, depth: int = 0) -> None:
+        if reader := formats.reader_of(tuple(record)):
+            self.known += 1
+            self._is_console |= reader is console.read_spans
+            self._intake.add_record(reader, record, place)
+            return
+        pages = [record[key] for key in _PAGE_KEYS if isinstance(record.get(key), list)]
+        if isinstance(wrapped := record.get("result"), dict):  # Jaeger's API
+            pages.append([wrapped])
+        if pages and depth < _MOST_WRAPPERS:
+            for item in (item for page in pages for item in page):
+                self.add(item if isinstance(item, dict) else {}, place, depth + 1)
+        elif any(key in record for key in _OTHER_SIGNALS):
+            self._intake.note(self._origin, "its metrics were passed over")
+        elif formats.looks_like_data(record) or (record and self.known):
+            self._intake.reject(place, formats.why_unknown(record))
+        elif record or depth:
+            self._hold(self._unknown, place, formats.why_unknown(record))
+
+    def add_fault(self, fault: Fault, place: Place) -> None:
+        if not fault.is_stray_text:
+            self._intake.reject(place, fault.cause)
+        elif not self._is_console or not self._stray:
+            self._hold(self._stray, place, fault.cause)
+
+    def leave(self, cut: CutShort, place: Place, *, can_grow: bool) -> None:
+        piece = self._origin.piece
+        offset = piece.start + cut.offset if cut.offset or self.known == 0 else 0
+        if can_grow:
+            self._intake.leave_unfinished(self._origin, offset)
+        if can_grow and (offset or piece.file.url.endswith(_GROWING_ENDINGS)):
+            self._intake.note(self._origin, "its last record is half-written, and will be read once it is whole")
+        else:
+            self._intake.reject(place, "the JSON ends too early")
+
+    def finish(self) -> None:
+        if self._is_console:
+            if self._stray:
+                self._intake.note(self._origin, "the lines between its spans were passed over")
+            self._stray = []
+        is_one_document = len({place[1] for place, _ in self._unknown}) == 1
+        is_a_log = self._origin.piece.file.url.endswith(_GROWING_ENDINGS)
+        if not self.known and not self._stray and is_one_document and not is_a_log:
+            self._intake.note(self._origin, "passed over: a JSON document that holds no traces or scores")
+            return
+        for place, cause in self._unknown + self._stray:
+            self._intake.reject(place, cause)
+
+    def _hold(self, held: list[tuple[Place, str]], place: Place, cause: str) -> None:
+        if len(held) < limits.BLOCK_ROWS:
+            held.append((place, cause))
+        else:
+            self._intake.reject(place, cause)

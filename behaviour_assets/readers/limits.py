@@ -1,0 +1,29 @@
+"""How much is read at once, and past what size input is refused."""
+
+MEGABYTE = 2**20
+
+PIECE_BYTES = 32 * MEGABYTE
+READ_BYTES = MEGABYTE
+HEAD_BYTES = 64 * 1024
+"""What is looked at to tell a file's format."""
+PENDING_BYTES = 8 * MEGABYTE
+"""Input that is held as Python objects before it becomes columns."""
+BLOCK_ROWS = 10_000
+BATCH_ROWS = 100_000
+
+RECORD_BYTES = 128 * MEGABYTE
+"""One line, JSON document or protobuf message."""
+EXPANSION = 500
+FREE_EXPANSION_BYTES = 256 * MEGABYTE
+"""A compressed file may expand to this, or to `EXPANSION` times its size if that is more."""
+LISTED_REJECTS = 20
+METADATA_CHARACTERS = 200
+DIGEST_CHARACTERS = 1000
+
+
+class UnreadableError(Exception):
+    """The rest of a file cannot be read. The message is the cause, and quotes no content."""
+
+
+def too_long(what: str) -> str:
+    return f"{what} is longer than the limit of {RECORD_BYTES // MEGABYTE} MB"

@@ -1,0 +1,113 @@
+"""Spans as a format gives them, before any convention is applied."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import pyarrow as pa
+
+from behaviour_assets.readers.conventions import Conventions
+from behaviour_assets.readers.records import Place
+from behaviour_assets.readers.timestamps import times
+from behaviour_assets.readers.values import Json, Values
+
+Sparse = dict[int, Any]
+"""A column that holds only the rows that have a value."""
+
+
+class Attributes(dict[str, Sparse | None]):
+    """A column per attribute key. A key that no convention reads has None, so that its content is never held."""
+
+    def __init__(self, conventions: Conventions) -> None:
+        self._wants = conventions.wants
+
+    def __missing__(self, key: str) -> Sparse | None:
+        column = self[key] = {} if self._wants(key) else None
+        return column
+
+    def put(self, row: int, values: Json) -> None:
+        for key, value in values.items():
+            column = self[key]
+            if column is not None and value is not None:
+                column[row] = value
+
+    def put_each(self, objects: Iterable[Json]) -> None:
+        for row, values in enumerate(objects):
+            if values:
+                self.put(row, values)
+
+    def put_columns(self, columns: dict[str, Values]) -> None:
+        for key, values in columns.items():
+            if (column := self[key]) is not None:
+                column.update({row: value for row, value in enumerate(values) if value is not None and value != ""})
+
+
+@dataclass
+class RawSpans:
+    conventions: Conventions
+    places: list[Place] = field(default_factory=list)
+    trace_ids: list[Any] = field(default_factory=list)
+    span_ids: list[Any] = field(default_factory=list)
+    parent_ids: list[Any] = field(default_factory=list)
+    names: list[Any] = field(default_factory=list)
+    starts: list[Any] = field(default_factory=list)
+    ends: list[Any] = field(default_factory=list)
+    read_times: Callable[[Values], pa.Array] = times
+    of_traces: bool = False
+    """The rows are not spans, and only carry the fields of a whole trace."""
+    resource_rows: list[int] = field(default_factory=list)
+    """For each span, its row of `resources`. Empty where the format has no resources."""
+    resource_count: int = 0
+    evaluations: list[tuple[int, Any, Json]] = field(default_factory=list)
+    """The row, time and attributes of each evaluation event."""
+
+    def __post_init__(self) -> None:
+        self.attributes = Attributes(self.conventions)
+        self.resources = Attributes(self.conventions)
+
+    @classmethod
+    def of(cls, conventions: Conventions, places: Iterable[Place], **columns: Values) -> "RawSpans":
+        """From columns named as the fields above. Those left out are empty."""
+        places = list(places)
+        order = ("trace_ids", "span_ids", "parent_ids", "names", "starts", "ends")
+        lists: list[Any] = [list(columns.get(name) or [None] * len(places)) for name in order]
+        return cls(conventions, places, *lists, of_traces="span_ids" not in columns)  # type: ignore[misc]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def add_resource(self, values: Json, spans: int) -> None:
+        """The resource of the next `spans` spans."""
+        self.resources.put(self.resource_count, values)
+        self.resource_rows += [self.resource_count] * spans
+        self.resource_count += 1
+
+    def add_resources(self, resources: Iterable[Json]) -> None:
+        """One for each span. Neighbours mostly have the same."""
+        for values, same in groupby(resources):
+            self.add_resource(values, len(list(same)))
+
+    def add_failure(self, row: int, message: Any) -> None:
+        self.attributes.put(row, {"@error": True, "@error_text": message or None})
+
+    def add_statuses(self, statuses: Values) -> None:
+        """OpenTelemetry's status objects, under the names that its SDKs and OTLP give their parts."""
+        for row, status in enumerate(statuses):
+            if status and is_error(status.get("code") or status.get("status_code")):
+                self.add_failure(row, status.get("message") or status.get("description"))
+
+    def add_event(self, row: int, name: Any, time: Any, values: Json) -> None:
+        if name == "exception":
+            self.attributes.put(row, {key: values.get(key) for key in ("exception.type", "exception.message")})
+        elif name == EVALUATION_EVENT:
+            self.evaluations.append((row, time, values))
+
+
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+READ_EVENTS = ("exception", EVALUATION_EVENT)
+
+
+def is_error(status: Any) -> bool:
+    """Whether an OpenTelemetry status code, by number or by any of its names, says so."""
+    return status == 2 or (isinstance(status, str) and status.upper().endswith(("ERROR", "2")))

@@ -1,0 +1,136 @@
+"""Loosely typed values as typed columns. What cannot be read becomes null; the caller decides if that is a fault."""
+
+import base64
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.model.tables import FLAG, INTEGER, NUMBER, TEXT
+
+Values = Sequence[Any]
+Json = dict[str, Any]
+
+NO_TEXT = pa.scalar(None, TEXT)
+WRONG_TYPE = (pa.ArrowException, TypeError, ValueError, OverflowError)
+"""What Arrow raises when values are not all of the type asked for."""
+
+_LARGEST = 10**12  # far above any count or cost, and sums of many still fit in 64 bits
+_TRUE = ("true", "t", "yes", "y", "1", "1.0", "x", "pass", "passed", "ok", "wahr", "vrai", "vero", "verdadero")
+_FALSE = ("false", "f", "no", "n", "0", "0.0", "fail", "failed", "falsch", "faux", "falso")
+_FLAGS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+_HEX_ID = re.compile(r"(?:0[xX]|tr-)?([0-9a-fA-F]{32}|[0-9a-fA-F]{16})")
+_BASE64_ID = re.compile(r"[\w+/-]{22}==|[\w+/-]{11}=", re.ASCII)
+
+
+def text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value) if isinstance(value, int | float) and value == value else None
+
+
+def number(value: Any) -> float | None:
+    try:
+        parsed = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return parsed if math.isfinite(parsed) else None
+
+
+def flag(value: Any) -> bool | None:
+    return value if isinstance(value, bool) else _FLAGS.get(str(value).strip().lower())
+
+
+def decoded(value: Any) -> Any:
+    """What JSON text stands for. Other text, and what is not text, is given back."""
+    if isinstance(value, str) and value.startswith(("{", "[", '"')):
+        try:
+            return msgspec.json.decode(value)
+        except (msgspec.DecodeError, RecursionError):
+            pass
+    return value
+
+
+def mapping(value: Any) -> Json:
+    """An object, whether it comes as one or as JSON text. Anything else is an empty one."""
+    if isinstance(value, str):
+        value = decoded(decoded(value))
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: Any) -> list[Any]:
+    value = decoded(value)
+    return value if isinstance(value, list) else []
+
+
+def texts(values: Values) -> pa.Array:
+    try:
+        column = pa.array(values, TEXT)
+    except WRONG_TYPE:
+        return pa.array([text(value) for value in values], TEXT)
+    if pc.min(pc.binary_length(column)).as_py() == 0:
+        return pc.if_else(pc.equal(column, ""), NO_TEXT, column)
+    return column
+
+
+def numbers(values: Values) -> pa.Array:
+    try:
+        column = pa.array(values, TEXT if values and isinstance(values[0], str) else NUMBER).cast(NUMBER)
+    except WRONG_TYPE:
+        return pa.array([number(value) for value in values], NUMBER)
+    return where(pc.is_finite(column), column)
+
+
+def amounts(values: Values) -> pa.Array:
+    column = numbers(values)
+    return where(pc.and_(pc.greater_equal(column, 0.0), pc.less_equal(column, float(_LARGEST))), column)
+
+
+def counts(values: Values) -> pa.Array:
+    column = amounts(values)
+    return where(pc.equal(pc.floor(column), column), column).cast(INTEGER)
+
+
+def flags(values: Values) -> pa.Array:
+    try:
+        return pa.array(values, FLAG)
+    except WRONG_TYPE:
+        return each_distinct(flag, texts(values), FLAG)
+
+
+def ids(values: Values) -> pa.Array:
+    """Lower-case hex for ids of OpenTelemetry's sizes, however they are spelled. Other ids stay as they are."""
+    column = texts(values)
+    characters = column.buffers()[2]
+    if characters is None or not characters.to_pybytes().translate(None, b"0123456789abcdef-"):
+        return column
+    return each_distinct(_id, column, TEXT)
+
+
+def _id(given: str) -> str:
+    if match := _HEX_ID.fullmatch(given):
+        return match[1].lower()
+    if given.endswith("=") and _BASE64_ID.fullmatch(given):
+        return base64.urlsafe_b64decode(given).hex()
+    return given
+
+
+def each_distinct(convert: Callable[[Any], Any], column: pa.Array, type_: pa.DataType) -> pa.Array:
+    """`convert` of each value that is not null, called once per distinct value."""
+    encoded = column.dictionary_encode()
+    return pa.array([convert(value) for value in encoded.dictionary.to_pylist()], type_).take(encoded.indices)
+
+
+def where(keep: pa.Array, column: pa.Array) -> pa.Array:
+    return pc.if_else(keep, column, pa.scalar(None, column.type))
+
+
+def rows_of(mask: pa.Array) -> list[int]:
+    rows: list[int] = pc.indices_nonzero(mask).to_numpy().tolist()
+    return rows
