@@ -95,7 +95,9 @@ def set_bands(reference: Sample, release: Sample, sensitivity: Sensitivity) -> l
         if reason:
             bands.append(Band(*behaviour, reason))
         else:
-            bands.append(Band(*behaviour, None, float(values.mean()), band_width(values, behaviour.counter, sensitivity)))
+            bands.append(
+                Band(*behaviour, None, float(values.mean()), band_width(values, behaviour.counter, sensitivity))
+            )
     return bands
 
 
@@ -118,7 +120,9 @@ def _judge_counter(release: Sample, band: Band, sensitivity: Sensitivity) -> Cou
     if not reason and len(values) // 2 < max(5, sensitivity.minimum / 3):
         reason = "below_minimum"
     if reason or band.reference_mean is None or band.h is None:
-        return CounterVerdict(*behaviour, next(status for status in NO_FIGURE_STATUSES if status in (reason, band.status)))
+        return CounterVerdict(
+            *behaviour, next(status for status in NO_FIGURE_STATUSES if status in (reason, band.status))
+        )
     halves = half_intervals(values, band.counter, sensitivity)
     ratio = band_ratio(halves, band.reference_mean, band.h)
     status = "outside" if ratio > 1 else "inside"

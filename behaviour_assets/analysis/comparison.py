@@ -1,6 +1,8 @@
 """What is compared: the release sample, the choice of reference, and the reference sample."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import pyarrow as pa
 
@@ -16,6 +18,9 @@ from behaviour_assets.model.times import DAY, END_OF_TIME
 WINDOW = 7 * DAY
 HORIZON = 90 * DAY
 
+Against = Release | Literal["previous", "stable"] | int
+"""A release; the one before; the one with most traffic when this one began; or the one serving that long ago."""
+
 
 @dataclass(frozen=True)
 class View:
@@ -30,7 +35,9 @@ class View:
     """Where the release sample begins, in place of 7 days before its last trace."""
     until: int = END_OF_TIME
     """Traces that start from here on are hidden from both sides."""
-    against: Release | None = None
+    against: Against = "previous"
+    rejected: frozenset[Release] = frozenset()
+    """Never a reference unless named."""
 
 
 @dataclass(frozen=True)
@@ -54,19 +61,44 @@ def compare(history: History, release: Release, view: View) -> Comparison:
     alone = Comparison(release, view, sample, window_end, first_seen)
 
     reference_view = replace(view, since=None, cut=view.cut.without("release"))
-    if view.against:
+    if isinstance(view.against, Release):
         return replace(
             alone,
             reference=view.against,
             reference_sample=draw_sample(history, view.against, reference_view),
             reference_first_seen=history.first_start(view.against, 0, view.until),
         )
-    for candidate, seen in history.newest_first(release.stream, horizon, first_seen or 0):
-        if history.traces_at_most(candidate, horizon, view.until) >= view.sensitivity.minimum:
-            reference_sample = draw_sample(history, candidate, reference_view, horizon)
-            if len(reference_sample) >= view.sensitivity.minimum:
+    minimum = view.sensitivity.minimum
+    for candidate, seen, until in _candidates(history, alone, reference_view, horizon):
+        if candidate not in view.rejected and history.traces_at_most(candidate, horizon, until) >= minimum:
+            reference_sample = draw_sample(history, candidate, replace(reference_view, until=until), horizon)
+            if len(reference_sample) >= minimum:
                 return replace(alone, reference=candidate, reference_sample=reference_sample, reference_first_seen=seen)
     return alone
+
+
+def _candidates(history: History, judged: Comparison, view: View, horizon: int) -> Iterator[tuple[Release, int, int]]:
+    """Possible references, the best first, each with its first seen time and the time at which its data ends."""
+    stream, began = judged.release.stream, judged.first_seen or 0
+    if view.against == "previous":
+        yield from ((release, seen, view.until) for release, seen in history.newest_first(stream, horizon, began))
+        return
+    moment = (judged.window_end or 0) - view.against if isinstance(view.against, int) else began
+    seen_at = dict(history.newest_first(stream, horizon, moment))
+    last_starts = {release: history.last_start(release, moment) or 0 for release in seen_at}
+    # Traffic is that of the last day with any, so that a quiet weekend hides no release.
+    busy_until = max((last for release, last in last_starts.items() if release not in view.rejected), default=0)
+    last_day = replace(view, since=busy_until - DAY, until=moment)
+    traffic = {release: count_settled(history, release, last_day) for release in seen_at}
+    for release in sorted(seen_at, key=lambda release: (-traffic[release], -last_starts[release])):
+        # A release that was itself serving back then is compared with its own past.
+        yield release, seen_at[release], moment if release == judged.release else view.until
+
+
+def count_settled(history: History, release: Release, view: View) -> int:
+    """The release's settled traces under the cut, from `since` to `until`, with no window and no cap."""
+    days = history.days(release, view.since or 0, view.until)
+    return sum(len(settled_in_view(rows, view)) for day in days for rows in history.load(Cell(release, day)))
 
 
 def draw_sample(history: History, release: Release, view: View, horizon: int = 0) -> Sample:

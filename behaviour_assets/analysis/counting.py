@@ -69,7 +69,10 @@ class _Calls:
             "tool_errors": errors,
             "has_tool_error": errors > 0,
             "tool_error_span": self._first_span(self.failed),
-            **{f"{name}_span": self._first_span(self.failed & (kind == code)) for code, name in enumerate(ERROR_CLASSES)},
+            **{
+                f"{name}_span": self._first_span(self.failed & (kind == code))
+                for code, name in enumerate(ERROR_CLASSES)
+            },
         }
 
     def order(self) -> dict[str, Any]:

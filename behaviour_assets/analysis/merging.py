@@ -45,7 +45,9 @@ def _merged(repeats: pa.Table, identity: Integers) -> pa.Table:
     contenders = {"group": group}
     for name in SPANS.schema.names:
         if name not in _IDENTITY and repeats[name].null_count < len(repeats):
-            rank = np.where(flags(repeats[name].is_valid()), by_arrival if name == "fallback_release" else by_end, _LOWEST)
+            rank = np.where(
+                flags(repeats[name].is_valid()), by_arrival if name == "fallback_release" else by_end, _LOWEST
+            )
             contenders[name] = pc.if_else((rank == best(rank)) & (rank != _LOWEST), repeats[name], None)
     fields = list(contenders)[1:]
     greatest = pa.table(contenders).group_by("group", use_threads=False).aggregate([(name, "max") for name in fields])

@@ -74,7 +74,7 @@ def _costs(tokens: Tokens, input_: Any, output: Any, cache_read: Any, cache_writ
         per_million = np.full(len(count), float(getattr(rate, "base", rate)))
         for tier in getattr(rate, "tiers", ()):
             per_million[tokens.input > tier.start] = float(tier.price)
-        return count * per_million / 1e6
+        return np.asarray(count * per_million / 1e6)
 
     fresh = np.maximum(tokens.input - tokens.cache_read - tokens.cache_write, 0)
     read = cost(tokens.cache_read, input_ if cache_read is None else cache_read)

@@ -22,7 +22,8 @@ def affected_verdicts(verdicts: pd.DataFrame, history: History, changed: Iterabl
     stream, name, reference = (verdicts[column].to_numpy() for column in ("stream", "release", "reference"))
     day = verdicts["day_start"].to_numpy() // DAY
     window_end, first_seen, reference_first_seen = (
-        verdicts[column].to_numpy(np.int64, na_value=0) for column in ("window_end", "first_seen", "reference_first_seen")
+        verdicts[column].to_numpy(np.int64, na_value=0)
+        for column in ("window_end", "first_seen", "reference_first_seen")
     )
     horizon = window_end - HORIZON
 
@@ -41,5 +42,7 @@ def affected_verdicts(verdicts: pd.DataFrame, history: History, changed: Iterabl
         latest_possible = np.where(firsts[row] < horizon, lasts[row], firsts[row])
         could_be_reference = (firsts[row] < first_seen) & (latest_possible >= reference_first_seen)
         as_reference = changed_between(horizon // DAY, day) & ((reference == release.name) | could_be_reference)
-        affected |= (stream == release.stream) & np.where(name == release.name, in_own_window | moves_first_seen, as_reference)
+        affected |= (stream == release.stream) & np.where(
+            name == release.name, in_own_window | moves_first_seen, as_reference
+        )
     return {Cell(Release(stream[row], name[row]), int(day[row])) for row in np.flatnonzero(affected)}

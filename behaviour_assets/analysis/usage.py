@@ -95,5 +95,7 @@ class Usage:
         for group in np.split(order, np.flatnonzero(np.diff(pair[order])) + 1) if len(rows) else ():
             calls = rows[group]
             names = model_names[model[group[0]]], provider_names[provider[group[0]]]
-            costs[:, group] = price_calls(*names, self._spans.start[calls], self.tokens.at(calls), self._spans.settings.prices)
+            costs[:, group] = price_calls(
+                *names, self._spans.start[calls], self.tokens.at(calls), self._spans.settings.prices
+            )
         return costs[0], costs[1]

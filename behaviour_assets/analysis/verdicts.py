@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from behaviour_assets.analysis.bands import CounterVerdict, judge, release_status, set_bands
 from behaviour_assets.analysis.comparison import Comparison
-from behaviour_assets.model.times import iso
+from behaviour_assets.model.times import iso, to_datetime
+from behaviour_assets.model.wording import counted
 
 _FIGURES = ("mean", "reference_mean", "h", "ratio")
 _COUNTER_FIELDS = ("counter", "key", "guard", "status", *_FIGURES)
@@ -69,6 +70,31 @@ class Verdict:
     @property
     def counters(self) -> pd.DataFrame:
         return pd.DataFrame(self._counter_records(), columns=_COUNTER_FIELDS).astype(dict.fromkeys(_FIGURES, float))
+
+    @property
+    def headline(self) -> str:
+        release, minimum = f"Release {self.comparison.release}", self.comparison.view.sensitivity.minimum
+        if self.status == "no_baseline":
+            return f"{release}: No baseline yet. That takes an earlier release with {minimum} settled traces."
+        if self.status == "below_minimum":
+            return f"{release}: Below the minimum. It and {self.reference} each need {minimum} settled traces."
+        if self.status == "inside":
+            return (
+                f"{release} is inside its bands against {self.reference}, on all {len(self.judged)} judged behaviours."
+            )
+        share = f"{len(self.outside)} of {len(self.judged)}"
+        return f"{release} is outside its bands against {self.reference}, on {share} behaviours."
+
+    @property
+    def samples_line(self) -> str:
+        view, last_start = self.comparison.view, self.comparison.sample.last_start
+        parts = [
+            counted(self.traces, "trace") + (f" against {self.reference_traces:,}" if self.reference else ""),
+            *([f"data through {to_datetime(last_start):%Y-%m-%d %H:%M} UTC"] if last_start else []),
+            *([f"cut {view.cut}"] if view.cut else []),
+            f"sensitivity {view.sensitivity.name}",
+        ]
+        return "; ".join(parts) + "."
 
     @property
     def warnings(self) -> list[str]:

@@ -67,7 +67,7 @@ class Term:
         if self.key in ("duration", "cost"):
             numbers = column.to_numpy(float, na_value=np.nan)
             tests = (_COMPARISON.findall(value)[0] for value in self.values)
-            return np.any([_OPERATORS[sign or "="](numbers, float(bound)) for sign, bound in tests], axis=0)
+            return np.asarray(np.any([_OPERATORS[sign or "="](numbers, float(bound)) for sign, bound in tests], axis=0))
         if self.key == "status":
             failed, known = column.to_numpy(bool, na_value=False), column.notna().to_numpy()
             return np.asarray(known & np.where(failed, "error" in self.values, "ok" in self.values))
@@ -127,15 +127,13 @@ class Cut:
     def without(self, *keys: str) -> "Cut":
         return Cut(tuple(term for term in self.terms if term.key not in keys))
 
+    def only(self, *keys: str) -> "Cut":
+        return Cut(tuple(term for term in self.terms if term.key in keys))
+
     def columns(self, available: Iterable[str]) -> list[str]:
         """Those of the available columns that this cut reads."""
         wanted = {name for term in self.terms for name in _COLUMNS[term.key]}
         return [name for name in available if name in wanted]
-
-    @property
-    def releases(self) -> tuple[str, ...]:
-        """The releases that the cut asks for by name."""
-        return tuple(name for term in self.terms if term.key == "release" and not term.negated for name in term.values)
 
     def __and__(self, other: "Cut") -> "Cut":
         return Cut(self.terms + other.terms)

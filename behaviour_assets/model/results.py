@@ -109,7 +109,7 @@ _COMPARISON = (
     Column("first_seen", TIME, "The release's first start in the 90 days that were read"),
     Column("reference", TEXT, "The release compared with; empty where there is no baseline"),
     Column("reference_first_seen", TIME, "The reference's first start in those 90 days"),
-    count("reference_traces", "The size of the reference sample"),
+    count("reference_traces", "The size of the reference sample", required=False),
     Column("reference_capped", FLAG, "True if the reference sample hit its cap", required=True),
     Column("counter", TEXT, "Empty in the one row of a partition with no baseline", choices=tuple(COUNTERS)),
     _KEY,

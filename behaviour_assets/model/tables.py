@@ -135,6 +135,5 @@ def _array(values: Any, type_: pa.DataType) -> pa.Array | pa.ChunkedArray:
 def _series(values: pa.ChunkedArray, column: Column) -> Any:
     if column.type == NUMBER or (column.required and column.type in (INTEGER, FLAG) and not values.null_count):
         return values.to_numpy()
-    if column.type in (INTEGER, FLAG):
-        return (pd.Int64Dtype() if column.type == INTEGER else pd.BooleanDtype()).__from_arrow__(values)
-    return pd.api.types.pandas_dtype(column.dtype).__from_arrow__(values)  # type: ignore[union-attr]
+    nullable = {INTEGER: "Int64", FLAG: "boolean"}.get(column.type, column.dtype)
+    return pd.api.types.pandas_dtype(nullable).__from_arrow__(values)  # type: ignore[union-attr]

@@ -1,0 +1,108 @@
+"""The Delta log of one table: which Parquet files make up each version."""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from datetime import date
+
+import pyarrow as pa
+from deltalake import DeltaTable, Schema
+from deltalake.exceptions import TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+
+from behaviour_assets.model.tables import Table
+from behaviour_assets.model.times import day_text, parse_day
+from behaviour_assets.store.parquet import BOUNDED_COLUMNS, DataFile, Folder
+
+
+def open_log(folder: Folder, table: Table, version: int | None = None) -> DeltaTable:
+    return DeltaTable(folder.table_url(table), version=version, storage_options=_storage_options())
+
+
+def files_of(log: DeltaTable) -> list[DataFile]:
+    actions = pa.table(log.get_add_actions(flatten=True))
+    bounded = [name for name in BOUNDED_COLUMNS if f"min.{name}" in actions.column_names]
+    files = [
+        DataFile(
+            action["path"],
+            action["size_bytes"],
+            action["num_records"],
+            parse_day(day.isoformat()) if isinstance(day := action.get("partition.day"), date) else None,
+            {name: (action[f"min.{name}"], action[f"max.{name}"]) for name in bounded},
+        )
+        for action in actions.to_pylist()
+    ]
+    return sorted(files, key=lambda file: file.path)
+
+
+def commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
+    """Makes these files the table's newest version, and returns its number.
+
+    The change is taken against the head of the log, so it also undoes what a killed writer left there.
+    """
+    schema = table.schema.append(pa.field("day", pa.date32())) if table.day_of else table.schema
+    partition_by = ["day"] if table.day_of else []
+    try:
+        log = open_log(folder, table)
+    except TableNotFoundError:
+        create_table_with_add_actions(
+            folder.table_url(table),
+            Schema.from_arrow(schema),
+            [_add(file) for file in files],
+            partition_by=partition_by,
+            description=table.description,
+            configuration={
+                "delta.dataSkippingStatsColumns": ",".join(n for n in BOUNDED_COLUMNS if n in schema.names) or None,
+                "delta.checkpointInterval": "20",
+                "delta.logRetentionDuration": "interval 1 days",
+                "delta.deletedFileRetentionDuration": "interval 1 hours",
+                # A commit that is never published must not clean away the version that the manifest names.
+                "delta.enableExpiredLogCleanup": "false",
+            },
+            storage_options=_storage_options(),
+        )
+        return 0
+    present, wanted = ({file.path: file for file in listed} for listed in (files_of(log), files))
+    actions: list[AddAction | RemoveAction] = [_add(file) for path, file in wanted.items() if path not in present]
+    actions += [
+        RemoveAction(path, True, _milliseconds(), file.size, _partition(file))
+        for path, file in present.items()
+        if path not in wanted
+    ]
+    if not actions:
+        return log.version()
+    log.create_write_transaction(actions, "append", schema, partition_by)
+    log.update_incremental()
+    return log.version()
+
+
+def vacuum(folder: Folder, table: Table, published: int) -> None:
+    log = open_log(folder, table)
+    # Past the published version lies a killed writer's commit, which must not decide what is still needed.
+    if log.version() == published:
+        log.vacuum(dry_run=False, full=True)
+        log.cleanup_metadata()
+
+
+def _add(file: DataFile) -> AddAction:
+    stats = {
+        "numRecords": file.rows,
+        "minValues": {name: low for name, (low, _) in file.bounds.items()},
+        "maxValues": {name: high for name, (_, high) in file.bounds.items()},
+        "nullCount": dict.fromkeys(file.bounds, 0),
+    }
+    return AddAction(file.path, file.size, _partition(file), _milliseconds(), True, json.dumps(stats))
+
+
+def _partition(file: DataFile) -> dict[str, str | None]:
+    return {} if file.day is None else {"day": day_text(file.day)}
+
+
+def _milliseconds() -> int:
+    return time.time_ns() // 10**6
+
+
+def _storage_options() -> dict[str, str]:
+    # Whoever names a plain-HTTP endpoint means to use it.
+    return {"allow_http": "true"} if os.getenv("AWS_ENDPOINT_URL", "").startswith("http://") else {}

@@ -1,0 +1,116 @@
+"""The Parquet files of a table. Any process may write them; they count only once a writer has added them."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from behaviour_assets.model.locations import locate
+from behaviour_assets.model.tables import Table
+from behaviour_assets.model.times import DAY, day_text
+
+Keys = npt.NDArray[np.int64]
+
+BOUNDED_COLUMNS = ("batch", "trace_key", "start")
+"""Each file's least and greatest value of these is in the log, so that a read can pass the file over."""
+
+_ROW_GROUP = 32_768
+_MOSTLY_DISTINCT = {"span_id", "start", "end", "settles_at", "duration", "cost", "priced_cost", "input_digest"}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str
+    """From the table's folder."""
+    size: int
+    rows: int
+    day: int | None
+    bounds: Mapping[str, tuple[int, int]]
+
+    def may_hold(self, column: str, values: Keys) -> bool:
+        """The values must be sorted."""
+        low, high = self.bounds[column]
+        return bool(values.searchsorted(low) < values.searchsorted(high, "right"))
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Where a store's tables lie. Small enough to send to a worker process."""
+
+    url: str
+
+    def table_url(self, table: Table) -> str:
+        return f"{self.url}/{table.name}"
+
+    def write(self, table: Table, rows: pa.Table) -> list[DataFile]:
+        """Checks the rows against the table's schema, then writes one file for each day among them."""
+        if not len(rows):
+            return []
+        table.validate(rows)
+        if table.day_of is None:
+            return [self.write_file(table, rows, None)]
+        days = np.asarray(rows[table.day_of]) // DAY
+        if (days[1:] < days[:-1]).sum() > len(days) // 1000:
+            order = np.argsort(days, kind="stable")
+            rows, days = rows.take(order), days[order]
+        # Input mostly comes in time order, and then a day is a few slices that need no copy.
+        edges = np.flatnonzero(np.diff(days, prepend=-1, append=-1))
+        slices: dict[int, list[pa.Table]] = {}
+        for first, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
+            slices.setdefault(int(days[first]), []).append(rows.slice(first, stop - first))
+        return [self.write_file(table, pa.concat_tables(parts), day) for day, parts in slices.items()]
+
+    def write_file(self, table: Table, rows: pa.Table, day: int | None) -> DataFile:
+        """Writes rows that were already checked."""
+        path = f"{'' if day is None else f'day={day_text(day)}/'}{uuid.uuid4().hex}.parquet"
+        system, target = locate(f"{self.table_url(table)}/{path}")
+        if isinstance(system, fs.LocalFileSystem):
+            system.create_dir(target.rpartition("/")[0])
+        bounded = [name for name in BOUNDED_COLUMNS if name in rows.column_names]
+        with system.open_output_stream(target) as sink:
+            pq.write_table(
+                rows,
+                sink,
+                row_group_size=_ROW_GROUP,
+                use_dictionary=[name for name in rows.column_names if name not in _MOSTLY_DISTINCT],
+                write_statistics=bounded,
+                store_schema=False,
+            )
+            size = sink.tell()
+        bounds = {name: tuple(pc.min_max(rows[name]).as_py().values()) for name in bounded}
+        return DataFile(path, size, len(rows), day, bounds)
+
+    def read(
+        self, table: Table, files: Sequence[DataFile], columns: Sequence[str] | None = None, keys: Keys | None = None
+    ) -> pa.Table:
+        """The files' rows; with `keys`, which must be sorted, only the rows of those traces."""
+        schema = table.schema if columns is None else pa.schema(table.schema.field(name) for name in columns)
+        parts = [self._read_file(table, file, schema.names, keys) for file in files]
+        parts = [pa.Table.from_arrays(part.columns, schema=schema) for part in parts if part is not None]
+        return pa.concat_tables(parts) if parts else schema.empty_table()
+
+    def _read_file(self, table: Table, file: DataFile, columns: list[str], keys: Keys | None) -> pa.Table | None:
+        system, path = locate(f"{self.table_url(table)}/{file.path}")
+        with pq.ParquetFile(path, filesystem=system, pre_buffer=not isinstance(system, fs.LocalFileSystem)) as source:
+            if keys is None:
+                return source.read(columns)
+            groups, masks = [], []
+            key_column = source.schema.names.index("trace_key")
+            for group in range(source.num_row_groups):
+                bounds = source.metadata.row_group(group).column(key_column).statistics
+                near = keys[keys.searchsorted(bounds.min) : keys.searchsorted(bounds.max, "right")]
+                if len(near):
+                    held = np.asarray(source.read_row_group(group, ["trace_key"])["trace_key"])
+                    if (mask := near[np.minimum(near.searchsorted(held), len(near) - 1)] == held).any():
+                        groups.append(group)
+                        masks.append(mask)
+            if not groups:
+                return None
+            rows, wanted = source.read_row_groups(groups, columns), np.concatenate(masks)
+            return rows if wanted.all() else rows.filter(wanted)
