@@ -1,0 +1,7 @@
+"""Runtime controls."""
+
+from behaviour_assets.api.workspace import Workspace
+
+
+class Controls(Workspace):
+    pass

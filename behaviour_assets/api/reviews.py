@@ -1,0 +1,7 @@
+"""Reviews of detections."""
+
+from behaviour_assets.api.workspace import Workspace
+
+
+class Reviews(Workspace):
+    pass

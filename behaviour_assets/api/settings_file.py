@@ -1,0 +1,95 @@
+"""Reads `behaviour.yaml`."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.settings import Settings
+
+Place = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_MOST_VALUES = 100_000
+_DEEPEST = 20
+
+
+def load_settings(path: Path) -> Settings:
+    """Every value is read as text and then converted by its field, so that release `2.10` stays `2.10`."""
+    try:
+        root = yaml.compose(path.read_text(encoding="utf-8-sig"), Loader=yaml.SafeLoader)
+    except OSError as error:
+        raise BehaviourError(f"cannot read the settings file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BehaviourError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        # The error's own text would quote the line, which may hold a secret.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BehaviourError(f"{path}{line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise BehaviourError(f"{path} is not YAML text") from None
+
+    document = _Document(path)
+    values = {} if root is None or _is_empty(root) else document.plain(root, ())
+    if not isinstance(values, dict):
+        raise BehaviourError(f"{path}, line 1: the settings must be lines of `key: value`")
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise BehaviourError("\n".join(document.explain(failure) for failure in error.errors())) from None
+
+
+def _is_empty(node: yaml.Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"
+
+
+class _Document:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lines: dict[Place, int] = {}
+
+    def plain(self, node: yaml.Node, place: Place) -> Any:
+        self._lines.setdefault(place, node.start_mark.line + 1)
+        if len(place) > _DEEPEST or len(self._lines) > _MOST_VALUES:
+            raise self._error(place[:1], f"more than {_DEEPEST} levels or {_MOST_VALUES:,} values")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.plain(item, (*place, number)) for number, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        if unset := [name for name in _VARIABLE.findall(node.value) if name not in os.environ]:
+            raise self._error(place, f"the environment variable {unset[0]} is not set")
+        return _VARIABLE.sub(lambda match: os.environ[match[1]], node.value)
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, yaml.Node] = {}
+        for key, value in node.value:
+            if key.tag == "tag:yaml.org,2002:merge" and isinstance(value, yaml.MappingNode):
+                merged |= self.plain(value, (*place, "<<"))
+                continue
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(place, "a key must be plain text; put a value that holds braces in quotes")
+            self._lines[(*place, key.value)] = key.start_mark.line + 1
+            if key.value in own:
+                raise self._error((*place, key.value), "given twice")
+            own[key.value] = value
+        return merged | {key: self.plain(value, (*place, key)) for key, value in own.items() if not _is_empty(value)}
+
+    def explain(self, failure: Any) -> str:
+        place, cause = failure["loc"], failure["msg"].removeprefix("Value error, ")
+        if failure["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(place[-1], Settings.model_fields if len(place) == 1 else (), n=1)
+            cause = "unknown key" + (f"; did you mean {near[0]}?" if near else "")
+        return str(self._error(place, cause))
+
+    def _error(self, place: Place, cause: str) -> BehaviourError:
+        known: Place = ()
+        for step in place:  # a field may wrap one value in a list, which adds a step that the file does not have
+            known = (*known, step) if (*known, step) in self._lines else known
+        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+        return BehaviourError(f"{self._path}, line {self._lines.get(known, 1)}: {name + ': ' if name else ''}{cause}")

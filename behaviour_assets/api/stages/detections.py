@@ -1,0 +1,110 @@
+"""`detections`: adds the traces that stored verdicts and the fixed rules point to, and rewrites no row."""
+
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.analysis.arrays import Integers, integers
+from behaviour_assets.analysis.bands import CounterVerdict
+from behaviour_assets.analysis.comparison import WINDOW, draw_sample, settled_in_view
+from behaviour_assets.analysis.detections import Detections
+from behaviour_assets.analysis.samples import Sample
+from behaviour_assets.api.intake import packed
+from behaviour_assets.api.stages.cells import of_cells, read_cells, row_counts
+from behaviour_assets.api.stages.stage import Stage
+from behaviour_assets.api.stages.verdicts import Row, by_cell, in_loading_order, view_of
+from behaviour_assets.api.stored_history import of_release
+from behaviour_assets.api.work import Work
+from behaviour_assets.model.cells import LATEST, NO_RELEASE, Cell
+from behaviour_assets.model.results import BAND_VERDICTS, DETECTION_MATCHES, DETECTIONS, RELEASE_TREND
+from behaviour_assets.model.times import DAY
+from behaviour_assets.store.snapshot import matching
+
+_RELEASES_PER_WRITE = 50
+_RELEASE_COLUMNS = ["stream", "release"]
+_OUTSIDE = pc.field("status") == "outside"
+
+
+def detect(work: Work, cells: set[Cell]) -> set[Cell]:
+    ordered = in_loading_order(work, (cell for cell in cells if cell.release.name != NO_RELEASE))
+    releases = [list(group) for _, group in groupby(ordered, lambda cell: cell.release)]
+    done = 0
+    for some in packed(releases, lambda _: 1, _RELEASES_PER_WRITE):
+        _detect_releases(work, some)
+        work.progress("Detecting", done := done + len(some), len(releases))
+    return cells
+
+
+def _detect_releases(work: Work, releases: list[list[Cell]]) -> None:
+    writer, cells = work.writer, [cell for group in releases for cell in group]
+    theirs = of_cells(cells, None)
+    # A verdict that is still out of date must make no claim. Its own stage hands it on again.
+    judged = set(cells) - writer.pending(BAND_VERDICTS.name)
+    outside = by_cell(matching(read_cells(writer, BAND_VERDICTS, judged), _OUTSIDE))
+    for cell, rows in by_cell(writer.read(RELEASE_TREND, where=theirs & _OUTSIDE)).items():
+        outside[Cell(cell.release, LATEST)] = rows
+
+    row_days = work.stored.days_spanned(cell.release for cell in cells) | {cell.day for cell in cells}
+    windows = [row["window_end"] // DAY for rows in outside.values() for row in rows[:1]]
+    match_days = {cell.day for cell in cells} | {day - back for day in windows for back in range(WINDOW // DAY + 1)}
+    rows = writer.read(DETECTIONS, days=row_days, where=theirs)
+    matches = writer.read(DETECTION_MATCHES, days=match_days, where=theirs)
+
+    found = []
+    for group in releases:
+        release = group[0].release
+        kept = _still_in_release(work, group, matching(rows, of_release(release)))
+        detections = Detections(release, kept, matching(matches, of_release(release)), work.now)
+        for cell in group:
+            _add_cell(work, detections, cell, outside.get(cell, []) if cell in judged else [])
+        found.append(detections)
+
+    new_rows = pa.concat_tables(detections.rows() for detections in found)
+    changed_days = _days_that_differ(rows, new_rows)
+    writer.delete(DETECTIONS, theirs, _RELEASE_COLUMNS, changed_days)
+    writer.append(DETECTIONS, new_rows.filter(np.isin(_days(new_rows), list(changed_days))))
+    writer.delete(DETECTION_MATCHES, theirs, _RELEASE_COLUMNS, match_days)
+    writer.append(DETECTION_MATCHES, pa.concat_tables(detections.matches() for detections in found))
+
+
+def _add_cell(work: Work, detections: Detections, cell: Cell, outside: list[Row]) -> None:
+    history, view = work.stored.history, view_of(work, cell)
+    if cell.day != LATEST:
+        present = [np.zeros(0, np.int64)]
+        for stretch in history.load(cell):
+            present.append(integers(stretch["trace_key"], 0))
+            detections.add_rules(Sample(settled_in_view(stretch, view)))
+        detections.keep_matches(cell.day, np.concatenate(present))
+    if outside and (sample := draw_sample(history, cell.release, view)).last_start == outside[0]["window_end"]:
+        counters = [CounterVerdict(*(row[name] for name in CounterVerdict._fields[:-1])) for row in outside]
+        detections.add_verdict(sample, outside[0]["reference"], counters)
+
+
+def _still_in_release(work: Work, cells: list[Cell], rows: pa.Table) -> pa.Table:
+    """Without the rows whose trace late spans have moved to another release, or into an experiment."""
+    release, days, keys = cells[0].release, _days(rows), integers(rows["trace_key"], 0)
+    # A late span can only make a trace start earlier, so a row's day is never before its trace's.
+    missing = days >= min(cell.day for cell in cells)
+    their_days = set(days[missing].tolist())
+    for day in sorted(work.stored.history.days(release), key=lambda day: (day not in their_days, -day)):
+        for stretch in work.stored.history.load(Cell(release, day)) if missing.any() else ():
+            missing &= ~np.isin(keys, integers(stretch["trace_key"], 0))
+    return rows.filter(~missing)
+
+
+def _days(rows: pa.Table) -> Integers:
+    return integers(rows["start"], 0) // DAY
+
+
+def _days_that_differ(before: pa.Table, after: pa.Table) -> set[int]:
+    identity = [*DETECTIONS.unique, "start"]
+    both = pa.concat_tables([before.select(identity), after.select(identity)])
+    counts = both.group_by(identity, use_threads=False).aggregate([([], "count_all")])
+    return set(_days(matching(counts, pc.field("count_all") == 1)).tolist())
+
+
+DETECTIONS_STAGE = Stage(
+    DETECTIONS, (BAND_VERDICTS.name,), detect, row_counts(DETECTIONS), also_writes=(DETECTION_MATCHES,)
+)

@@ -1,0 +1,5 @@
+"""`findings`."""
+
+from behaviour_assets.api.stages.stage import Stage
+
+FINDING_STAGES: tuple[Stage, ...] = ()

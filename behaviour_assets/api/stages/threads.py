@@ -1,0 +1,5 @@
+"""`thread_audit`."""
+
+from behaviour_assets.api.stages.stage import Stage
+
+THREAD_STAGES: tuple[Stage, ...] = ()

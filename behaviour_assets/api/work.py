@@ -1,0 +1,77 @@
+"""What a stage has at hand while it runs: the writer, the settings, the time, worker processes and a progress bar."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from behaviour_assets.api.stored_history import StoredHistory
+from behaviour_assets.api.workspace import Workspace
+from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.store.writer import Writer
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, int, int], None]
+"""Called with what is being done, how much of it is done, and how much there is."""
+
+MOST_WORKERS = 4  # each holds a few hundred megabytes
+
+
+def no_progress(_what: str, _done: int, _total: int) -> None:
+    pass
+
+
+class Work:
+    def __init__(self, workspace: Workspace, writer: Writer, progress: Progress, exits: ExitStack) -> None:
+        self.workspace = workspace
+        self.settings = workspace.settings
+        self.writer = writer
+        self.progress = progress
+        self.now = workspace.clock()
+        self.stored = StoredHistory(writer)
+        self._exits = exits
+        self._pool: Executor | None = None
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """Results in the order of the tasks. Several tasks are spread over worker processes."""
+        if len(tasks) < 2 or worker_count() < 2:
+            yield from map(function, tasks)
+            return
+        running: deque[Future[Result]] = deque()
+        for task in tasks:
+            running.append(self._workers().submit(function, task))
+            if len(running) > 4 * worker_count():
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+    def _workers(self) -> Executor:
+        if self._pool is None:
+            # loky starts fresh interpreters, since Delta panics after a fork, and it does not re-run the user's script.
+            from loky import ProcessPoolExecutor
+
+            # A worker whose parent was killed ends itself after the timeout.
+            pool = ProcessPoolExecutor(worker_count(), timeout=20, env={"OMP_NUM_THREADS": "1"})
+            self._exits.callback(pool.shutdown, kill_workers=True)
+            self._pool = pool
+        return self._pool
+
+
+def worker_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_WORKERS)
+
+
+@contextmanager
+def working(workspace: Workspace, progress: Progress = no_progress) -> Iterator[Work]:
+    """Holds the store's lock. The time is read once, after the lock is won."""
+    try:
+        with workspace.store.writing(lambda: progress("Waiting for another run", 0, 1)) as writer, ExitStack() as exits:
+            yield Work(workspace, writer, progress, exits)
+    except OSError as error:
+        raise BehaviourError(
+            f"cannot write to {workspace.store.folder.url}: {error}. What was stored is whole; mend that and rerun"
+        ) from error
