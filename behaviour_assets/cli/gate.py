@@ -1,0 +1,5 @@
+"""The release gate."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

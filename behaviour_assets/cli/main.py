@@ -1,0 +1,49 @@
+"""The entry point, the global options and the list of commands."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from behaviour_assets.cli import alerts, controls, detections, explain, gate, pages, releases, running, threads
+from behaviour_assets.cli.options import Globals
+from behaviour_assets.cli.output import warn
+from behaviour_assets.model.errors import BehaviourError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for module in (running, releases, detections, explain, controls, threads, alerts, gate, pages):
+    for command in module.COMMANDS:
+        app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("behaviour-assets"))
+        raise typer.Exit
+
+
+@app.callback()
+def behaviour(
+    context: typer.Context,
+    home: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Where data and state live. [BEHAVIOUR_HOME, or ./.behaviour]")
+    ] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The settings. [BEHAVIOUR_CONFIG, or ./behaviour.yaml]")
+    ] = None,
+    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Does this release of your AI agent behave differently from the last, and may you trust it?"""
+    context.obj = Globals(home, config)
+
+
+def main() -> None:
+    os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
+    try:
+        app(prog_name="behaviour")
+    except (BehaviourError, OSError) as error:
+        for line in f"Error: {error}".split("\n"):
+            warn(line, "red")
+        sys.exit(2)

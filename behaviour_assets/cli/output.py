@@ -1,0 +1,94 @@
+"""Printing for a person or a script. Text from traces is never markup and never steers the terminal."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from behaviour_assets.model.wording import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STYLES = {"outside": "bold red", "inside": "green"}
+_PIPE_WIDTH = 240
+_QUIET_SECONDS = 3
+
+
+def console(*, errors: bool = False) -> Console:
+    stream = sys.stderr if errors else sys.stdout
+    return Console(
+        file=stream, width=None if stream.isatty() else _PIPE_WIDTH, markup=False, emoji=False, highlight=False
+    )
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console().print(Text(printable(text), style or ""), soft_wrap=True)
+
+
+def warn(text: str, style: str = "yellow") -> None:
+    console(errors=True).print(Text(printable(text), style), soft_wrap=True)
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = (), styles: Sequence[str | None] = ()
+) -> None:
+    """`right` names the columns of numbers, and `styles` has one entry per row."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in header:
+        table.add_column(Text(printable(name)), justify="right" if name in right else "left", overflow="fold")
+    for number, row in enumerate(rows):
+        table.add_row(*(Text(printable(cell)) for cell in row), style=styles[number] if styles else None)
+    console().print(table)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, allow_nan=False))
+
+
+def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
+    """Rows for JSON: times in ISO 8601, and None for what is unknown."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    def values(column: "pd.Series") -> list[Any]:
+        array = pa.array(column, from_pandas=True)
+        if pa.types.is_timestamp(array.type):
+            text = array.cast(pa.timestamp("us"), safe=False).cast(pa.string())
+            array = pc.replace_substring_regex(text, r"^(.*) ([^.]*)(?:\.000000|(\.\d+))$", r"\1T\2\3Z")
+        return list(array.to_pylist())
+
+    names = [str(name) for name in frame.columns]
+    return [dict(zip(names, row, strict=True)) for row in zip(*(values(frame[name]) for name in names), strict=True)]
+
+
+def minute(time: "pd.Timestamp") -> str:
+    return time.strftime("%Y-%m-%d %H:%M")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal. In a log, a line every few seconds."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(what: str, done: int, total: int) -> None:
+            nonlocal last
+            if time.monotonic() - last > _QUIET_SECONDS or what.startswith("Waiting"):
+                last = time.monotonic()
+                warn(f"{what}: {done / max(total, 1):.0%}", "")
+
+        yield log
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(errors=True), transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda what, done, total: bar.update(task, description=what, completed=done, total=total)

@@ -1,0 +1,120 @@
+"""The commands that read the trend, a verdict and counters."""
+
+import json
+from typing import Annotated, Any, Literal
+
+import typer
+
+from behaviour_assets.cli import options
+from behaviour_assets.cli.output import STYLES, minute, print_json, print_table, records, say
+from behaviour_assets.cli.verdicts import print_verdict
+from behaviour_assets.model.wording import STATUS_WORDS, UNKNOWN, figure
+
+_SHOWN_COUNTERS = {
+    "steps": "Steps",
+    "model_calls": "Model calls",
+    "tool_calls": "Tool calls",
+    "tool_errors": "Tool errors",
+    "tool_retries": "Retries",
+    "longest_tool_run": "Longest run",
+    "max_call_repeats": "Repeats",
+}
+_JSON_ROWS_AT_ONCE = 20_000
+
+
+def releases(
+    context: typer.Context, stream: options.Stream = None, cut: options.CutText = None, as_json: options.Json = False
+) -> None:
+    """The trend: every release, oldest first, each judged over its own last 7 days."""
+    trend = options.open_project(context).releases(stream=stream, cut=cut)
+    if as_json:
+        return print_json(records(trend))
+    if not len(trend):
+        return say("No release is stored. Start with `behaviour run PATH` or `behaviour demo`.")
+    rows = [
+        [
+            row["release"] + (f" [{row['stream']}]" if row["stream"] else "") + " (marked bad)" * row["rejected"],
+            *(minute(trend[name][number]) for name in ("first_seen", "last_seen")),
+            f"{row['traces']:,}",
+            STATUS_WORDS[row["status"]] + (f" ({row['outside']} of {row['judged']})" if row["outside"] else ""),
+            row["reference"] or UNKNOWN,
+        ]
+        for number, row in enumerate(records(trend))
+    ]
+    header = ["Release", "First seen (UTC)", "Last seen", "Traces", "Status", "Against"]
+    return print_table(header, rows, ["Traces"], [STYLES.get(status) for status in trend["status"]])
+
+
+def verdict(
+    context: typer.Context,
+    release: options.Release = None,
+    stream: options.Stream = None,
+    against: options.Against = None,
+    cut: options.CutText = None,
+    sensitivity: options.Sensitivity = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    as_json: options.Json = False,
+) -> None:
+    """Judge a release against the bands that its reference sets."""
+    result = options.open_project(context).verdict(
+        release, stream=stream, against=against, cut=cut, sensitivity=sensitivity, since=since, until=until
+    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_verdict(result)
+
+
+def counters(
+    context: typer.Context,
+    release: Annotated[str | None, typer.Argument(help="By default, every trace.", show_default=False)] = None,
+    stream: options.Stream = None,
+    cut: options.CutText = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many of the newest to show. JSON has them all.")] = 50,
+    as_json: options.Json = False,
+) -> None:
+    """One row per settled trace."""
+    days = options.open_project(context).counters_by_day(release, stream=stream, cut=cut, newest_first=not as_json)
+    if as_json:
+        parts = (day[row : row + _JSON_ROWS_AT_ONCE] for day in days for row in range(0, len(day), _JSON_ROWS_AT_ONCE))
+        print("[", end="")
+        for number, part in enumerate(parts):
+            print(", " * bool(number), json.dumps(records(part), allow_nan=False)[1:-1], sep="", end="")
+        return print("]")
+    newest: list[dict[str, Any]] = []
+    for day in days:
+        newest += records(day[::-1].head(limit + 1 - len(newest)))
+        if len(newest) > limit:
+            break
+    rows = [
+        [
+            row["trace_id"],
+            row["release"] or UNKNOWN,
+            row["start"][:19].rstrip("Z").replace("T", " "),
+            *(UNKNOWN if row[name] is None else f"{row[name]:,}" for name in _SHOWN_COUNTERS),
+            *(figure(name, row[name]) for name in ("cost", "duration")),
+        ]
+        for row in newest[:limit]
+    ]
+    numbers = [*_SHOWN_COUNTERS.values(), "Cost", "Time"]
+    print_table(["Trace", "Release", "Start (UTC)", *numbers], rows, numbers)
+    return say(f"These are the newest {limit:,}; --json gives them all.") if len(newest) > limit else None
+
+
+def mark(
+    context: typer.Context,
+    release: str,
+    judgement: Annotated[Literal["good", "bad"], typer.Argument(metavar="good|bad")],
+    stream: options.Stream = None,
+    as_json: options.Json = False,
+) -> None:
+    """Reject a release, so that it is never a default reference, or take that back."""
+    marked = options.open_project(context).mark(release, judgement, stream=stream)
+    if as_json:
+        print_json({"release": marked.name, "stream": marked.stream or None, "mark": judgement})
+    else:
+        say(f"Release {marked} {'is no longer' if judgement == 'bad' else 'can be'} a default reference.")
+
+
+COMMANDS = (releases, verdict, counters, mark)

@@ -1,0 +1,7 @@
+telemetry:
+  enabled: false
+retention:
+  sensor:
+    purge_after_days: 7
+  schedule:
+    purge_after_days: 90
