@@ -1,5 +1,6 @@
 """From the spans of traces to their counters."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,11 @@ def count_behaviours(traces: pa.Table, spans: Spans, usage: Usage) -> pa.Table:
     )
 
 
+def repeat_numbers(spans: Spans) -> tuple[Integers, Integers]:
+    """`_Calls.repeat_numbers`, for each of `spans.tool_calls`."""
+    return _Calls(spans).repeat_numbers()
+
+
 class _Calls:
     """Arrays with one entry per tool call."""
 
@@ -89,17 +95,27 @@ class _Calls:
             "longest_run_span": self._first_span(length == longest[self.trace]),
         }
 
-    def repeats(self) -> dict[str, Any]:
-        polls = flags(pc.is_in(self.tools, pa.array(self.spans.settings.polling_tools, pa.string())))[self.tool]
+    @cached_property
+    def _polls(self) -> Flags:
+        return flags(pc.is_in(self.tools, pa.array(self.spans.settings.polling_tools, pa.string())))[self.tool]
+
+    def repeat_numbers(self) -> tuple[Integers, Integers]:
+        """Which repeat each call is, and how often its trace makes it in all. 0 with no input, or for polling."""
         inputs = self.spans.tool_calls.input_rows
-        calls = np.flatnonzero(~polls & (inputs != NONE))
+        calls = np.flatnonzero(~self._polls & (inputs != NONE))
         digest = integers(self.spans.column("input_digest", inputs[calls]), 0)
         order = np.lexsort((digest, self.trace[calls] * len(self.tools) + self.tool[calls]))
         calls, digest = calls[order], digest[order]
-        nth = np.zeros(len(self.rows), np.int64)
-        nth[calls] = place_in_run(run_starts(self.trace[calls], self.tool[calls], digest)) + 1
+        starts = run_starts(self.trace[calls], self.tool[calls], digest)
+        same_call = np.cumsum(starts) - 1
+        nth, in_all = np.zeros((2, len(self.rows)), np.int64)
+        nth[calls], in_all[calls] = place_in_run(starts) + 1, np.bincount(same_call)[same_call]
+        return nth, in_all
+
+    def repeats(self) -> dict[str, Any]:
+        nth, _ = self.repeat_numbers()
         most = self._greatest(self.trace, nth)
-        unknown = (most == 0) & (self.spans.count(self.rows[~polls]) > 0)
+        unknown = (most == 0) & (self.spans.count(self.rows[~self._polls]) > 0)
         return {
             "max_call_repeats": pa.array(most, mask=unknown),
             "has_loop": pa.array(most >= LOOP_REPEATS, mask=unknown),

@@ -50,7 +50,7 @@ class Places(NamedTuple):
         starts = run_starts(self.key)
         return np.asarray(self.batch[np.roll(starts, -1)][np.cumsum(starts) - 1])
 
-    def groups(self, snapshot: Snapshot, most_spans: int = GROUP_SPANS) -> Iterator[TraceGroup]:
+    def groups(self, snapshot: Snapshot) -> Iterator[TraceGroup]:
         """Traces that arrived together stay together, so that a group reads few files."""
         last_batch = self.last_batch()
         order = np.argsort(last_batch, kind="stable")
@@ -60,7 +60,7 @@ class Places(NamedTuple):
         trace_edges = np.append(np.flatnonzero(run_starts(places.key)), len(order))
         first = 0
         while first < len(order):
-            full = spans_before.searchsorted(spans_before[first] + most_spans, "right")
+            full = spans_before.searchsorted(spans_before[first] + GROUP_SPANS, "right")
             stop = batch_edges[batch_edges.searchsorted(full, "right") - 1]
             if stop <= first:
                 stop = trace_edges[trace_edges.searchsorted(full)]

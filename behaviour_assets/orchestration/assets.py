@@ -54,7 +54,7 @@ def stage_asset(grid: Grid, stage: Stage) -> dg.AssetsDefinition:
             yield dg.AssetCheckResult(passed=False, check_name=SCHEMA_CHECK, description=str(violation))
             raise
         snapshot = grid.workspace.store.snapshot()
-        facts = stage.describe(snapshot, set(cells.values()))
+        facts = stage.describe(snapshot, grid.workspace.settings, set(cells.values()))
         for partition in keys:
             known = facts.get(cells[partition]) if partition in cells else None
             context.add_asset_metadata(partition_metadata(known), asset_key=key, partition_key=partition)

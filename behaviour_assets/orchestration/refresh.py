@@ -88,7 +88,7 @@ class _Reporter:
             for cell in sorted(self.reported[stage.name] | forgotten, key=lambda cell: (cell.day, cell))
             if stage.grain != "release and day" or release_key(cell.release) in self._in_grid
         }
-        facts = stage.describe(snapshot, list(cells.values())) if cells else {}
+        facts = stage.describe(snapshot, self.grid.workspace.settings, list(cells.values())) if cells else {}
         for name, cell in cells.items():
             yield dg.AssetMaterialization(key, partition=name, metadata=partition_metadata(facts.get(cell)))
         if cells:

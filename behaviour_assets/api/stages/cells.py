@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from behaviour_assets.api.stages.stage import Facts
 from behaviour_assets.model.cells import Cell, Release
+from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import Snapshot
@@ -49,11 +50,11 @@ def replace_cells(writer: Writer, table: Table, cells: Collection[Cell], rows: p
     writer.append(table, rows)
 
 
-def row_counts(table: Table) -> Callable[[Snapshot, Collection[Cell]], Mapping[Cell, Facts]]:
+def row_counts(table: Table) -> Callable[[Snapshot, Settings, Collection[Cell]], Mapping[Cell, Facts]]:
     """The plainest `Stage.describe`."""
     time_column = table.day_of or "day_start"
 
-    def describe(snapshot: Snapshot, cells: Collection[Cell]) -> Mapping[Cell, Facts]:
+    def describe(snapshot: Snapshot, _settings: Settings, cells: Collection[Cell]) -> Mapping[Cell, Facts]:
         counts = Counter[Cell]()
         for file in snapshot.files(table, {cell.day for cell in cells}):
             counts += rows_per_cell(

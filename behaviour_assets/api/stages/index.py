@@ -15,6 +15,7 @@ from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import LATEST, Cell
 from behaviour_assets.model.results import COUNTER_TABLE, REFERENCE_BASELINES, RELEASE_INDEX, RELEASE_TREND
+from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import Snapshot, matching
 
@@ -49,7 +50,7 @@ def verdicts_reached(snapshot: Snapshot, history: History, changed: set[Cell]) -
     return changed | {Cell(cell.release, LATEST) for cell in changed} | affected_verdicts(stored, history, changed)
 
 
-def _describe(snapshot: Snapshot, cells: Collection[Cell]) -> Mapping[Cell, Facts]:
+def _describe(snapshot: Snapshot, _settings: Settings, cells: Collection[Cell]) -> Mapping[Cell, Facts]:
     facts = {"rows": sum(file.rows for file in snapshot.files(RELEASE_INDEX))}
     return dict.fromkeys(cells, facts)
 

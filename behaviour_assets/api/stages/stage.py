@@ -30,7 +30,7 @@ class Stage:
     """When one of these has run, the cells that it hands on are pending here."""
     run: Callable[[Work, set[Cell]], set[Cell]]
     """Recomputes cells, and returns the ones that it hands on. Running it twice changes nothing more."""
-    describe: Callable[[Snapshot, Collection[Cell]], Mapping[Cell, Facts]]
+    describe: Callable[[Snapshot, Settings, Collection[Cell]], Mapping[Cell, Facts]]
     """Facts about stored cells. A cell that is left out has no rows."""
     grain: Literal["release and day", "day", "whole"] = "release and day"
     """How the asset is partitioned. By day, only the day of a cell matters."""

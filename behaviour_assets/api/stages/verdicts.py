@@ -17,6 +17,7 @@ from behaviour_assets.api.stored_history import default_view
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import LATEST, Cell
 from behaviour_assets.model.results import BAND_VERDICTS, REFERENCE_BASELINES, RELEASE_INDEX, RELEASE_TREND
+from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import Snapshot
 
@@ -114,8 +115,11 @@ def _verdict_rows(work: Work, cell: Cell, baselines: list[Row]) -> list[Row]:
     return [head | row._asdict() for row in counters] or [head]
 
 
-def _describe(snapshot: Snapshot, cells: Collection[Cell]) -> Mapping[Cell, Facts]:
-    return {cell: verdict_facts(rows) for cell, rows in by_cell(read_cells(snapshot, BAND_VERDICTS, cells)).items()}
+def _describe(snapshot: Snapshot, settings: Settings, cells: Collection[Cell]) -> Mapping[Cell, Facts]:
+    return {
+        cell: verdict_facts(rows, settings)
+        for cell, rows in by_cell(read_cells(snapshot, BAND_VERDICTS, cells)).items()
+    }
 
 
 BASELINES_STAGE = Stage(

@@ -25,3 +25,5 @@ class Settings(
     sample_cap: int = Field(100_000, ge=50, le=10_000_000)
     trace_url: str | None = Field(None, pattern=r"^https?://\S*\{trace_id\}")
     """A link to a trace in the user's own viewer."""
+    pages_url: str = Field("http://127.0.0.1:8400", pattern=r"^https?://\S+$")
+    """Where `behaviour serve` is reached, for links from Dagster and alerts."""
