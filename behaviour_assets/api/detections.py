@@ -7,13 +7,15 @@ import pandas as pd
 
 from behaviour_assets.api.frames import with_times
 from behaviour_assets.api.reader import Reader
+from behaviour_assets.api.reviews import stored_reviews
 from behaviour_assets.api.stored_history import of_release
+from behaviour_assets.api.stored_trace import retained
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.counters import Behaviour
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.results import COUNTER_TABLE, DETECTION_MATCHES, DETECTIONS
-from behaviour_assets.model.times import DAY
+from behaviour_assets.model.times import END_OF_TIME
 
 LISTED_ROWS = 5000
 ROW_COLUMNS = [
@@ -26,9 +28,9 @@ ROW_COLUMNS = [
 class DetectionList:
     release: Release
     rows: pd.DataFrame
-    """Newest first."""
+    """Newest first. `review` is `real-change`, `not-a-problem` or empty."""
     totals: pd.DataFrame
-    """For each counter and key: the rows `stored`, and the distinct traces that `matched`. The cut does not apply."""
+    """For each counter and key: the rows `stored`, and the distinct traces that `matched`. No cut or range applies."""
     truncated: bool
     """True if more than 5,000 rows are stored, so that the list looked at the newest 5,000."""
 
@@ -48,17 +50,18 @@ class DetectionQueries(Workspace):
         return list_detections(reader, reader.judged_release(release, stream, terms), behaviour, terms)
 
 
-def list_detections(reader: Reader, release: Release, behaviour: Behaviour | None, cut: Cut) -> DetectionList:
+def list_detections(
+    reader: Reader, release: Release, behaviour: Behaviour | None, cut: Cut, since: int = 0, until: int = END_OF_TIME
+) -> DetectionList:
     snapshot, days, keys = reader.snapshot, reader.days_spanned([release]), ["counter", "key"]
-    rows = _only(snapshot.frame(DETECTIONS, days=days, where=of_release(release)), behaviour)
-    if reader.settings.retention_days:
-        rows = rows[rows["start"] > reader.now - reader.settings.retention_days * DAY]
+    rows = _only(snapshot.frame(DETECTIONS, days=days, where=of_release(release) & retained(reader)), behaviour)
     matches = snapshot.frame(DETECTION_MATCHES, ["stream", "release", *keys, "matched"], days, of_release(release))
     totals = rows.groupby(keys, dropna=False).size().reset_index(name="stored")
     totals = totals.merge(matches.groupby(keys, dropna=False, as_index=False)["matched"].sum(), "left", on=keys)
     # A row outlives the match that it came from when late spans move its trace to another day.
     totals["matched"] = np.fmax(totals["matched"], totals["stored"]).astype("int64")
 
+    rows = rows[(rows["start"] >= since) & (rows["start"] < until)]
     listed = rows.sort_values(["start", "trace_id", *keys], ascending=[False, False, True, True]).head(LISTED_ROWS)
     if cut:
         columns = ["trace_id", *cut.columns(COUNTER_TABLE.schema.names)]
@@ -66,8 +69,15 @@ def list_detections(reader: Reader, release: Release, behaviour: Behaviour | Non
             COUNTER_TABLE, snapshot.files(COUNTER_TABLE, days), columns, np.unique(listed["trace_key"])
         )
         listed = listed[listed["trace_id"].isin(cut.apply(COUNTER_TABLE.frame(traces))["trace_id"])]
-    listed = with_times(listed.assign(review=None), "start")[ROW_COLUMNS].reset_index(drop=True)
-    return DetectionList(release, listed, totals, len(rows) > LISTED_ROWS)
+    listed = with_times(listed.assign(review=_judgements(reader, listed)), "start")
+    return DetectionList(release, listed[ROW_COLUMNS].reset_index(drop=True), totals, len(rows) > LISTED_ROWS)
+
+
+def _judgements(reader: Reader, rows: pd.DataFrame) -> pd.Series:
+    reviews = stored_reviews(reader.snapshot, rows["trace_id"].unique().tolist())
+    behaviours = map(Behaviour, rows["counter"].tolist(), rows["key"].to_numpy(object, na_value=None))
+    found = map(reviews.get, zip(rows["trace_id"].tolist(), behaviours, strict=True))
+    return pd.Series([review and review.judgement for review in found], rows.index, "str")
 
 
 def _only(rows: pd.DataFrame, behaviour: Behaviour | None) -> pd.DataFrame:

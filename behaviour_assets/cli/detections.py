@@ -38,7 +38,7 @@ def detections(
     )
     say()
     print_table(
-        ["Trace", "Span", "Behaviour", "Value", "Mode", "Class"],
+        ["Trace", "Span", "Behaviour", "Value", "Mode", "Class", "Review"],
         [
             [
                 row["trace_id"],
@@ -47,6 +47,7 @@ def detections(
                 value_text(row),
                 mode_text(row["reference"]),
                 class_text(row["class"]),
+                row["review"] or UNKNOWN,
             ]
             for row in rows[:limit]
         ],
