@@ -1,5 +1,6 @@
 """Real servers on loopback, in temporary folders. Tests skip where a program is missing, except in CI."""
 
+import json
 import os
 import shutil
 import socket
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import requests
 
 from tests.commands import free_port, wait_until
 
@@ -91,3 +93,49 @@ def dagster_daemon(folder, dagster_home, **environment):
     ]
     with running(command, folder / "daemon.log", cwd=folder, env=environment) as process:
         yield process
+
+
+@contextmanager
+def redis(folder):
+    port = free_port()
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
+    with running(command, folder / "redis.log", port):
+        yield f"redis://127.0.0.1:{port}/0"
+
+
+@contextmanager
+def s3(folder):
+    """Gives the environment variables that point every S3 client at a new SeaweedFS."""
+    weed, port = program("weed"), free_port()
+    (folder / "s3").mkdir()
+    identity = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    command = [
+        weed,
+        "server",
+        f"-dir={folder / 's3'}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+    ]
+    command += ["-s3", f"-s3.config={folder / 's3.json'}", f"-s3.port={port}", "-s3.port.iceberg=0"]
+    command += ["-master.volumeSizeLimitMB=64", "-volume.max=100", f"-s3.port.grpc={free_port()}"]
+    command += [
+        f"-{part}.{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("port", "port.grpc")
+    ]
+    with running(command, folder / "s3.log", port, cwd=folder):
+        yield {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+
+def graphql(port, query, **variables):
+    answer = requests.post(
+        f"http://127.0.0.1:{port}/graphql", json={"query": query, "variables": variables}, timeout=60
+    )
+    assert "errors" not in answer.json(), answer.text
+    return answer.json()["data"]

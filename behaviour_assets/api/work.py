@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
+from multiprocessing import current_process
 from typing import TypeVar
 
 from behaviour_assets.api.stored_history import StoredHistory
@@ -61,6 +62,8 @@ class Work:
 
 
 def worker_count() -> int:
+    if current_process().daemon:  # as in a Celery worker, which may have no children
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MOST_WORKERS)
 

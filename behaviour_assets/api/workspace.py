@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 from behaviour_assets.api.settings_file import load_settings
 from behaviour_assets.model.locations import locate
@@ -38,10 +39,20 @@ class Workspace:
             present = (path for path in (Path(DEFAULT_CONFIG), self.home / DEMO_CONFIG) if path.exists())
             if named := config or os.getenv("BEHAVIOUR_CONFIG") or next(present, None):
                 self.config = Path(locate(os.fspath(named))[1])
+            self._config_changed_at = self._config_time()
             self.settings = load_settings(self.config) if self.config else Settings()
         storage = self.settings.storage
         database = self.settings.database.get_secret_value() if self.settings.database else None
         self.store = Store(self.resolve(storage) if storage else str(self.home / "tables"), self.home, database)
+
+    def current(self) -> Self:
+        """This, or a new one if the settings file has changed since."""
+        if self.config is None or self._config_time() == self._config_changed_at:
+            return self
+        return type(self)(self.home, self.config, clock=self.clock)
+
+    def _config_time(self) -> int | None:
+        return self.config.stat().st_mtime_ns if self.config and self.config.exists() else None
 
     @property
     def sources(self) -> list[str]:

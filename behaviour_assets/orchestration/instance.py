@@ -1,11 +1,13 @@
 """The Dagster instance in a home, and the run that `behaviour run` records in it."""
 
 import shutil
+import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
+from sqlalchemy.exc import OperationalError
 
 from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.workspace import Workspace
@@ -35,9 +37,11 @@ def instance_home(workspace: Workspace) -> Path:
 
 def record_run(workspace: Workspace, stages: Iterable[Stage]) -> None:
     """Runs the refresh job in this process, over work that may already be under way."""
-    with dg.DagsterInstance.from_config(str(instance_home(workspace))) as instance:
-        job = refresh_job(Grid(workspace), stages)
-        try:
-            job.execute_in_process(run_config=_QUIET, instance=instance)
-        except dg.Failure as failure:
-            raise BehaviourError(failure.description) from None
+    try:
+        with dg.DagsterInstance.from_config(str(instance_home(workspace))) as instance:
+            refresh_job(Grid(workspace), stages).execute_in_process(run_config=_QUIET, instance=instance)
+    except dg.Failure as failure:
+        raise BehaviourError(failure.description) from None
+    except (OperationalError, sqlite3.OperationalError) as error:
+        cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+        raise BehaviourError(f"Dagster cannot record the run: {cause}. What was stored is whole") from None

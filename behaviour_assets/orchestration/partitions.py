@@ -11,11 +11,13 @@ from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.cells import NO_RELEASE, Cell, Release
 from behaviour_assets.model.times import DAY, day_text, parse_day
+from behaviour_assets.store.tables import STORED_INPUTS
 
 MOST_CELLS = 100_000
 """Dagster's advice for one asset."""
 
 _LONGEST_KEY = 120
+_DAYS_OF_AN_EMPTY_GRID = 90
 
 
 def release_key(release: Release) -> str:
@@ -29,13 +31,21 @@ def release_key(release: Release) -> str:
 
 class Grid:
     def __init__(self, workspace: Workspace, key_prefix: tuple[str, ...] = ()) -> None:
-        self.workspace = workspace
+        self._workspace = workspace
         self.key_prefix = key_prefix
-        self.today = workspace.clock() // DAY
-        self.first_day = min([self.today, *(cell.day for cell in stored_cells(workspace.store.snapshot()))])
+        today, snapshot = workspace.clock() // DAY, workspace.store.snapshot()
+        days = [file.day for table in STORED_INPUTS.values() for file in snapshot.files(table) if file.day is not None]
+        # The first day is fixed until Dagster reloads its definitions, so an empty store leaves room for old traces.
+        self.first_day = min(today, *days) if days else today - _DAYS_OF_AN_EMPTY_GRID
         self.days = dg.DailyPartitionsDefinition(start_date=day_text(self.first_day), end_offset=1)
         self.releases = dg.DynamicPartitionsDefinition(name=self.name("releases"))
         self.releases_and_days = dg.MultiPartitionsDefinition({"day": self.days, "release": self.releases})
+
+    @property
+    def workspace(self) -> Workspace:
+        """With the settings file as it is now. A sensor's process lives long, and must agree with its runs."""
+        self._workspace = self._workspace.current()
+        return self._workspace
 
     def name(self, suffix: str) -> str:
         """For things that must be unique in a team's own Dagster project."""

@@ -17,8 +17,6 @@ _RUNS_LOOKED_AT = 8
 
 
 def refresh_sensor(grid: Grid, job: dg.JobDefinition) -> dg.SensorDefinition:
-    workspace = grid.workspace
-
     @dg.sensor(
         name=grid.name("watch_sources"),
         job=job,
@@ -27,6 +25,7 @@ def refresh_sensor(grid: Grid, job: dg.JobDefinition) -> dg.SensorDefinition:
         description="Asks for one run when files are new or changed, traces have settled, or the settings changed.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        workspace = grid.workspace
         if reason := _reason_to_wait(grid, context.instance):
             return dg.SkipReason(reason)
         snapshot, now = workspace.store.snapshot(), workspace.clock()

@@ -2,25 +2,45 @@
 
 import json
 import os
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 
 import pyarrow as pa
 from deltalake import DeltaTable, Schema
-from deltalake.exceptions import TableNotFoundError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import day_text, parse_day
 from behaviour_assets.store.parquet import BOUNDED_COLUMNS, DataFile, Folder
 
+_HOURS_FOR_READERS = 1
+"""How long a file outlives its removal, for readers that hold an older snapshot."""
+_COLOURS = re.compile(r"\x1b\[\d+m")
 
-def open_log(folder: Folder, table: Table, version: int | None = None) -> DeltaTable:
+
+@contextmanager
+def _as_os_error(table: Table) -> Iterator[None]:
+    """Delta reports a full disk or an unreachable bucket in errors of its own."""
+    try:
+        yield
+    except DeltaError as error:
+        raise OSError(f"table {table.name}: {' '.join(_COLOURS.sub('', str(error)).split())}") from error
+
+
+def files_at(folder: Folder, table: Table, version: int) -> list[DataFile]:
+    with _as_os_error(table):
+        return _files_of(_open_log(folder, table, version))
+
+
+def _open_log(folder: Folder, table: Table, version: int | None = None) -> DeltaTable:
     return DeltaTable(folder.table_url(table), version=version, storage_options=_storage_options())
 
 
-def files_of(log: DeltaTable) -> list[DataFile]:
+def _files_of(log: DeltaTable) -> list[DataFile]:
     actions = pa.table(log.get_add_actions(flatten=True))
     bounded = [name for name in BOUNDED_COLUMNS if f"min.{name}" in actions.column_names]
     files = [
@@ -41,10 +61,15 @@ def commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
 
     The change is taken against the head of the log, so it also undoes what a killed writer left there.
     """
+    with _as_os_error(table):
+        return _commit(folder, table, files)
+
+
+def _commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
     schema = table.schema.append(pa.field("day", pa.date32())) if table.day_of else table.schema
     partition_by = ["day"] if table.day_of else []
     try:
-        log = open_log(folder, table)
+        log = _open_log(folder, table)
     except TableNotFoundError:
         create_table_with_add_actions(
             folder.table_url(table),
@@ -56,14 +81,14 @@ def commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
                 "delta.dataSkippingStatsColumns": ",".join(n for n in BOUNDED_COLUMNS if n in schema.names) or None,
                 "delta.checkpointInterval": "20",
                 "delta.logRetentionDuration": "interval 1 days",
-                "delta.deletedFileRetentionDuration": "interval 1 hours",
+                "delta.deletedFileRetentionDuration": "interval 1 days",
                 # A commit that is never published must not clean away the version that the manifest names.
                 "delta.enableExpiredLogCleanup": "false",
             },
             storage_options=_storage_options(),
         )
         return 0
-    present, wanted = ({file.path: file for file in listed} for listed in (files_of(log), files))
+    present, wanted = ({file.path: file for file in listed} for listed in (_files_of(log), files))
     actions: list[AddAction | RemoveAction] = [_add(file) for path, file in wanted.items() if path not in present]
     actions += [
         RemoveAction(path, True, _milliseconds(), file.size, _partition(file))
@@ -78,11 +103,12 @@ def commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
 
 
 def vacuum(folder: Folder, table: Table, published: int) -> None:
-    log = open_log(folder, table)
-    # Past the published version lies a killed writer's commit, which must not decide what is still needed.
-    if log.version() == published:
-        log.vacuum(dry_run=False, full=True)
-        log.cleanup_metadata()
+    with _as_os_error(table):
+        log = _open_log(folder, table)
+        # Past the published version lies a killed writer's commit, which must not decide what is still needed.
+        if log.version() == published:
+            log.vacuum(_HOURS_FOR_READERS, dry_run=False, enforce_retention_duration=False, full=True)
+            log.cleanup_metadata()
 
 
 def _add(file: DataFile) -> AddAction:

@@ -23,9 +23,7 @@ class Snapshot:
     def files(self, table: Table, days: Container[int | None] | None = None) -> list[DataFile]:
         if table.name not in self._files:
             version = self.manifest.versions.get(table.name)
-            self._files[table.name] = (
-                [] if version is None else delta.files_of(delta.open_log(self.folder, table, version))
-            )
+            self._files[table.name] = [] if version is None else delta.files_at(self.folder, table, version)
         return [file for file in self._files[table.name] if days is None or file.day is None or file.day in days]
 
     def read(
