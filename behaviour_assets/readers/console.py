@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from behaviour_assets.readers.conventions import Conventions
-from behaviour_assets.readers.otlp_json import add_events
+from behaviour_assets.readers.otlp_variants import add_events
 from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.records import Records
 from behaviour_assets.readers.values import mapping

@@ -207,6 +207,10 @@ class Conventions:
     def wants(self, key: str) -> bool:
         return key in self._keys or key.startswith(("@", *METADATA_PREFIXES, *EVALUATION_PREFIXES))
 
+    def wants_inside(self, key: str) -> bool:
+        """Whether an object under this key could hold an attribute that is read."""
+        return any(wanted.startswith(f"{key}.") for wanted in (*self._keys, *METADATA_PREFIXES))
+
 
 def _unquoted(value: Any) -> Any:
     """MLflow writes every attribute as JSON, text too."""

@@ -4,23 +4,54 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from behaviour_assets.readers import console, otlp_json
+from behaviour_assets.readers import console, langfuse, langsmith, mlflow, opik, otlp_variants, phoenix, plain
 from behaviour_assets.readers.intake import Reader
 from behaviour_assets.readers.records import plain_name
 
 
 class Format(NamedTuple):
+    name: str
     reader: Reader
     fields: str
-    """What a record must have. `a|b` is either."""
+    """What a record must have, in any letter case. `a|b` is either, and `!a` is what it must not have."""
 
 
+_ONLY_IN_LANGFUSE = (
+    "level|parent_observation_id|usage_details|cost_details|status_message|provided_model_name|total_cost|latency"
+)
+_PLAIN = (
+    Format("spans", plain.read_spans, "trace_id span_id start end"),
+    Format("scores", plain.read_scores, "name value time trace_id|thread_id|test_run_id"),
+    Format("destination receipts", plain.read_receipts, "thread_id time ok"),
+    Format("sampling decisions", plain.read_sampling_decisions, "thread_id selected"),
+    Format("expected turns", plain.read_expected_turns, "thread_id trace_id !span_id !value !start !start_time"),
+)
 # The first that fits is taken.
 FORMATS = (
-    Format(otlp_json.read_variants, "resource_spans|batches"),
-    Format(otlp_json.read_logs, "resource_logs"),
-    Format(console.read_spans, "context start_time"),
+    Format("OTLP", otlp_variants.read_requests, "resource_spans|batches"),
+    Format("OTLP logs", otlp_variants.read_logs, "resource_logs"),
+    Format("MLflow traces", mlflow.read_traces, "info data"),
+    Format("MLflow search results", mlflow.read_search_results, "trace request_time"),
+    Format("Langfuse downloads", langfuse.read_downloads, "trace observations"),
+    Format("Opik exports", opik.read_exports, "trace spans"),
+    Format("Opik CSV", opik.read_export_rows, "trace_id trace_start_time"),
+    Format("Phoenix spans", phoenix.read_spans, "context|context.span_id start_time span_kind|status_code"),
+    Format("console spans", console.read_spans, "context start_time"),
+    Format("Phoenix annotations", phoenix.read_annotations, "annotator_kind name|annotation_name"),
+    Format("LangSmith runs", langsmith.read_runs, "id run_type|dotted_order"),
+    Format("LangSmith feedback", langsmith.read_feedback, "key score|value run_id|feedback_source"),
+    Format("Langfuse scores", langfuse.read_scores, "name value|string_value timestamp id|source|data_type !time"),
+    Format("Langfuse observations", langfuse.read_observations, f"id trace_id start_time {_ONLY_IN_LANGFUSE}"),
+    Format("Opik spans", opik.read_spans, "id trace_id start_time"),
+    Format(
+        "Opik threads", opik.read_threads, "id thread_model_id|number_of_messages|first_message|status !name !input"
+    ),
+    Format("Opik traces", opik.read_traces, "id start_time"),
+    Format("Langfuse traces", langfuse.read_traces, "id timestamp observations|release|session_id|user_id|tags"),
+    Format("plain spans that are still running", plain.read_spans, "trace_id span_id start"),
+    *_PLAIN,
 )
+_SIGNS_OF_DATA = frozenset({"traceid", "spanid", "threadid", "testrunid", "spans", "runtype"})
 
 
 @lru_cache(maxsize=1024)
@@ -29,13 +60,23 @@ def reader_of(names: tuple[str, ...]) -> Reader | None:
     return next((format_.reader for format_ in FORMATS if not _lacking(format_, present)), None)
 
 
-def _lacking(format_: Format, present: set[str]) -> list[str]:
-    return [field for field in format_.fields.split() if present.isdisjoint(map(plain_name, field.split("|")))]
-
-
 def looks_like_data(names: Iterable[str]) -> bool:
-    return not {"traceid", "spanid", "threadid", "spans", "traces", "runtype"}.isdisjoint(map(plain_name, names))
+    return not _SIGNS_OF_DATA.isdisjoint(map(plain_name, names))
 
 
 def why_unknown(names: Iterable[str]) -> str:
-    return "the fields are not those of any known format"
+    present = set(map(plain_name, names))
+    near = [format_ for format_ in _PLAIN if not any(field.startswith("!") for field in _lacking(format_, present))]
+    nearest = max(near, key=lambda format_: len(format_.fields.split("!")[0].split()) - len(_lacking(format_, present)))
+    if not looks_like_data(names):
+        return "the fields are not those of any known format"
+    lacking = ", ".join(_lacking(nearest, present)).replace("|", " or ")
+    return f"the fields are not those of any known format; a plain table of {nearest.name} also needs {lacking}"
+
+
+def _lacking(format_: Format, present: set[str]) -> list[str]:
+    return [
+        field
+        for field in format_.fields.split()
+        if present.isdisjoint(map(plain_name, field.lstrip("!").split("|"))) != field.startswith("!")
+    ]

@@ -25,5 +25,12 @@ class UnreadableError(Exception):
     """The rest of a file cannot be read. The message is the cause, and quotes no content."""
 
 
+TOO_EXPANDED = f"it expands to over {EXPANSION} times its size, which is the limit"
+
+
+def most_expanded(size: int) -> int:
+    return max(FREE_EXPANSION_BYTES, size * EXPANSION)
+
+
 def too_long(what: str) -> str:
     return f"{what} is longer than the limit of {RECORD_BYTES // MEGABYTE} MB"

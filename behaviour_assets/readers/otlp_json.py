@@ -1,18 +1,14 @@
-"""OTLP/JSON. The standard spelling is decoded straight into structs; its variants are first brought to that shape."""
+"""OTLP/JSON. The standard spelling, which is most of all input, is decoded straight into structs."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from behaviour_assets.readers.conventions import Conventions
-from behaviour_assets.readers.raw import EVALUATION_EVENT, READ_EVENTS, RawSpans, is_error
-from behaviour_assets.readers.records import Place, Records, Refusal, first_of
-from behaviour_assets.readers.rows import Rows
-from behaviour_assets.readers.scores import evaluation_event, scores_from_rows
-from behaviour_assets.readers.timestamps import nanoseconds
-from behaviour_assets.readers.values import Json, Values, listed, mapping
+from behaviour_assets.readers.otlp_variants import any_value
+from behaviour_assets.readers.raw import READ_EVENTS, RawSpans, is_error
+from behaviour_assets.readers.records import Place
+from behaviour_assets.readers.values import Json
 
 STANDARD_START = re.compile(rb'\{\s*"resourceSpans"')
 
@@ -117,116 +113,3 @@ def _value(value: _Value) -> Any:
         if scalar is not None:
             return scalar
     return value.bytes_value
-
-
-def read_variants(requests: Records, conventions: Conventions) -> Iterator[RawSpans]:
-    """Tempo's `batches`, old and snake-case names, JavaScript's ids and integers, and attributes as a plain map."""
-    groups, _ = requests.nested(some or [] for some in requests.get("resource_spans", "batches"))
-    scopes, group_of = groups.nested(some or [] for some in groups.get("scope_spans", "instrumentation_library_spans"))
-    spans, scope_of = scopes.nested(some or [] for some in scopes.get("spans"))
-    raw = flat_spans(spans, conventions)
-    raw.resources.put_each(attribute_map((resource or {}).get("attributes")) for resource in groups.get("resource"))
-    raw.resource_count, raw.resource_rows = len(groups), [group_of[scope] for scope in scope_of]
-    yield raw
-
-
-def flat_spans(spans: Records, conventions: Conventions) -> RawSpans:
-    """Span objects as OTLP lays them out, however they are spelled."""
-    raw = RawSpans.of(
-        conventions,
-        spans.places,
-        trace_ids=_ids(spans.get("trace_id")),
-        span_ids=_ids(spans.get("span_id")),
-        parent_ids=_ids(spans.get("parent_span_id")),
-        names=spans.get("name"),
-        starts=_integers(spans.get("start_time_unix_nano")),
-        ends=_integers(spans.get("end_time_unix_nano")),
-    )
-    raw.read_times = nanoseconds
-    raw.attributes.put_each(map(attribute_map, spans.get("attributes")))
-    raw.add_statuses(spans.get("status"))
-    add_events(raw, spans.get("events"))
-    return raw
-
-
-def add_events(raw: RawSpans, events: Any) -> None:
-    for row, some in enumerate(events):
-        for event in listed(some) if some else ():
-            if event.get("name") in READ_EVENTS:
-                time = event.get("timeUnixNano") or event.get("time_unix_nano") or event.get("timestamp")
-                raw.add_event(row, event["name"], _integer(time), attribute_map(event.get("attributes")))
-
-
-def read_logs(requests: Records, _: Conventions) -> Iterator[Rows | Refusal]:
-    """Evaluation events that were sent as log records. Other logs hold nothing that is counted."""
-    groups = requests.nested(some or [] for some in requests.get("resource_logs"))[0]
-    scopes = groups.nested(some or [] for some in groups.get("scope_logs"))[0]
-    logs = scopes.nested(some or [] for some in scopes.get("log_records"))[0]
-    times = first_of(
-        [_integer(time) if time != "0" else None for time in logs.get("time_unix_nano")],
-        _integers(logs.get("observed_time_unix_nano")),
-    )
-    columns = (
-        logs.get("event_name"),
-        logs.get("attributes"),
-        times,
-        _ids(logs.get("trace_id")),
-        _ids(logs.get("span_id")),
-    )
-    places, scores = [], []
-    for place, name, attributes, *rest in zip(logs.places, *columns, strict=True):
-        values = attribute_map(attributes)
-        if EVALUATION_EVENT in (name, values.get("event.name")) and (score := evaluation_event(values, *rest)):
-            places.append(place)
-            scores.append(score)
-    return scores_from_rows(places, scores)
-
-
-def attribute_map(attributes: Any) -> Json:
-    if isinstance(attributes, list):
-        return {item["key"]: any_value(item.get("value")) for item in attributes if "key" in item}
-    return mapping(attributes)
-
-
-def any_value(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    for kind, inner in value.items():
-        if inner is None:
-            continue
-        if not isinstance(inner, dict):
-            return (
-                int(inner) if kind.startswith("int") and isinstance(inner, str) and _INTEGER.fullmatch(inner) else inner
-            )
-        items = inner.get("values")
-        items = items if isinstance(items, list) else []
-        if kind.startswith("array"):
-            return [any_value(item) for item in items]
-        if kind.startswith("kvlist"):
-            return {str(item.get("key")): any_value(item.get("value")) for item in items if isinstance(item, dict)}
-        return _integer(inner)
-    return None
-
-
-_INTEGER = re.compile(r"-?[0-9]{1,19}")
-
-
-def _integer(value: Any) -> Any:
-    if isinstance(value, dict) and isinstance(value.get("low"), int) and isinstance(value.get("high"), int):
-        return value["high"] << 32 | value["low"] & 0xFFFFFFFF
-    return value
-
-
-def _integers(values: Values) -> Values:
-    return [_integer(value) if type(value) is dict else value for value in values]
-
-
-def _ids(values: Values) -> Values:
-    return [_bytes_id(value) if isinstance(value, list | dict) else value for value in values]
-
-
-def _bytes_id(value: Any) -> str:
-    """A Node.js Buffer, a Uint8Array or a list of bytes."""
-    if isinstance(value, dict):
-        value = value.get("data") or list(value.values())
-    return bytes(list(value)).hex()

@@ -77,6 +77,14 @@ class RawSpans:
     def __len__(self) -> int:
         return len(self.places)
 
+    def inherit(self, traces: "RawSpans", trace_rows: list[int], *keys: str) -> None:
+        """Gives each span these attributes of its trace, and its trace's id, where it has none of its own."""
+        self.trace_ids = [own or traces.trace_ids[of] for own, of in zip(self.trace_ids, trace_rows, strict=True)]
+        for key in keys:
+            if given := traces.attributes[key]:
+                inherited = {row: given[of] for row, of in enumerate(trace_rows) if of in given}
+                self.attributes[key] = inherited | (self.attributes[key] or {})
+
     def add_resource(self, values: Json, spans: int) -> None:
         """The resource of the next `spans` spans."""
         self.resources.put(self.resource_count, values)

@@ -36,8 +36,8 @@ def canonical_scores(places: Sequence[Place], **given: Values) -> Iterator[Rows 
     columns = {name: texts(given.get(name, nothing)) for name in ("score_id", "project", "name")}
     columns |= {name: ids(given.get(name, nothing)) for name in ("trace_id", "span_id")}
     columns |= {name: texts(given.get(name, nothing)) for name in ("thread_id", "test_run_id")}
-    spoken = flags([_verdict(value) for value in values])
-    columns["passed"] = pc.coalesce(flags(given.get("passed", nothing)), spoken, flags(list(map(_verdict, words))))
+    spoken = flags([verdict(value) for value in values])
+    columns["passed"] = pc.coalesce(flags(given.get("passed", nothing)), spoken, flags(list(map(verdict, words))))
     columns["value"] = pc.coalesce(numbers(values), spoken.cast(pa.float64()))
     columns["kind"] = pa.array(["annotation" if human else "metric" for human in given.get("human", nothing)], TEXT)
     columns["time"] = times(given["time"])
@@ -89,7 +89,7 @@ def _numbered(raw: RawSpans) -> dict[tuple[int, str | None, str], Json]:
     return found
 
 
-def _verdict(value: Any) -> bool | None:
+def verdict(value: Any) -> bool | None:
     if isinstance(value, str):
         return _VERDICTS.get(value.strip().lower())
     return value if isinstance(value, bool) else None

@@ -36,20 +36,23 @@ class Stream:
         self.damage: str | None = None
         """Why the stream ended early, if it did. What came before is good."""
         self._source = pa.CompressedInputStream(file, codec) if codec else file
-        self._left = max(limits.FREE_EXPANSION_BYTES, size * limits.EXPANSION) if codec else size
-        self._ahead = b""
-        self.head = self._ahead = self.read(limits.HEAD_BYTES)
+        self._left = limits.most_expanded(size) if codec else size
+        self.given = 0
+        self._ahead = memoryview(b"")
+        self.head = self.read(limits.HEAD_BYTES)
+        self._ahead = memoryview(self.head)
 
     def read(self, size: int) -> bytes:
         """Fewer than `size` bytes only at the end."""
-        ahead, self._ahead = self._ahead[:size], self._ahead[size:]
+        ahead, self._ahead = bytes(self._ahead[:size]), self._ahead[size:]
         size = min(size - len(ahead), self._left)
         if size <= 0:
             return ahead
         block: bytes = self._decompress(size) if self.codec else self._source.read(size)
         self._left -= len(block)
+        self.given += len(block)
         if self.codec and not self._left:
-            raise UnreadableError(f"it expands to over {limits.EXPANSION} times its size, which is the limit")
+            raise UnreadableError(limits.TOO_EXPANDED)
         return ahead + block
 
     def _decompress(self, size: int) -> bytes:

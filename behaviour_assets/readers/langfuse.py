@@ -1,0 +1,135 @@
+"""Langfuse's traces, observations and scores, from its API, its UI and its blob export."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from behaviour_assets.readers.conventions import Conventions
+from behaviour_assets.readers.raw import RawSpans
+from behaviour_assets.readers.records import Records, Refusal, first_of
+from behaviour_assets.readers.rows import Rows
+from behaviour_assets.readers.scores import canonical_scores
+from behaviour_assets.readers.usage import without_zeros
+from behaviour_assets.readers.values import Json, Values, listed, mapping, number
+
+_TRACE_KEYS = {
+    "langfuse.release": "release",
+    "langfuse.environment": "environment",
+    "langfuse.session.id": "session_id",
+    "langfuse.user.id": "user_id",
+    "langfuse.experiment.id": "experiment_id",
+    "@tags": "tags",
+    "@input": "input",
+    "@output": "output",
+}
+
+
+def read_downloads(downloads: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
+    """The UI's download of one trace: the trace, with its observations beside it."""
+    traces = [
+        {**trace, "observations": observations, "scores": scores or trace.get("scores")}
+        for trace, observations, scores in zip(*map(downloads.get, ("trace", "observations", "scores")), strict=True)
+    ]
+    return read_traces(Records.of(traces, downloads.places), conventions)
+
+
+def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
+    raw = RawSpans.of(conventions, traces.places, trace_ids=traces.get("id"), starts=traces.get("timestamp"))
+    _put_trace_fields(raw, traces)
+    raw.attributes.put_columns({"@version": traces.get("version")})
+    yield raw
+    # A list of traces names its observations and scores by id only.
+    observations, of_trace = traces.nested(map(_objects, traces.get("observations")))
+    if len(observations):
+        spans = _observations(observations, conventions, has_trace_fields=True)
+        spans.inherit(raw, of_trace, "langfuse.release", "@project")
+        yield spans
+    yield from read_scores(traces.nested(map(_objects, traces.get("scores")))[0], conventions)
+
+
+def read_observations(observations: Records, conventions: Conventions) -> Iterator[RawSpans]:
+    # Where the release is in another file, an observation's own version must not take its place.
+    has_trace_fields = observations.has("release", "trace_name", "user_id", "session_id")
+    yield _observations(observations, conventions, has_trace_fields=has_trace_fields)
+
+
+def read_scores(scores: Records, _: Conventions) -> Iterator[Rows | Refusal]:
+    subjects = [mapping(subject) for subject in scores.get("subject")]
+
+    def subject(kind: str) -> Values:
+        return [given.get("id") if str(given.get("kind")).lower() == kind else None for given in subjects]
+
+    types = [str(name).upper() for name in scores.get("data_type")]
+    values = list(zip(types, scores.get("value"), scores.get("config_id"), strict=True))
+    in_subject = [given.get("traceId") or given.get("trace_id") for given in subjects]
+    return canonical_scores(
+        scores.places,
+        score_id=scores.get("id"),
+        project=scores.get("project_id"),
+        name=scores.get("name"),
+        value=[value if _is_a_figure(type_, value, config) else None for type_, value, config in values],
+        passed=[value if type_ == "BOOLEAN" else None for type_, value, _ in values],
+        label=scores.get("string_value", "value"),
+        human=[source == "ANNOTATION" for source in scores.get("source")],
+        time=scores.get("updated_at", "timestamp"),
+        span_id=first_of(scores.get("observation_id"), subject("observation")),
+        trace_id=first_of(scores.get("trace_id"), subject("trace"), in_subject),
+        thread_id=first_of(scores.get("session_id"), subject("session")),
+        test_run_id=first_of(scores.get("dataset_run_id"), subject("experiment")),
+    )
+
+
+def _is_a_figure(type_: str, value: Any, config: Any) -> bool:
+    """A category with no configuration, and free text, carry a 0 that means nothing."""
+    return bool(config or number(value)) if type_ == "CATEGORICAL" else type_ not in ("TEXT", "CORRECTION")
+
+
+def _objects(items: Any) -> list[Json]:
+    return [item for item in listed(items) if isinstance(item, dict)]
+
+
+def _observations(observations: Records, conventions: Conventions, *, has_trace_fields: bool) -> RawSpans:
+    get = observations.get
+    raw = RawSpans.of(
+        conventions,
+        observations.places,
+        trace_ids=get("trace_id"),
+        span_ids=get("id"),
+        parent_ids=get("parent_observation_id"),
+        names=get("name"),
+        starts=get("start_time"),
+        ends=get("end_time"),
+    )
+    _put_trace_fields(raw, observations)
+    columns = {
+        "@kind": get("type"),
+        "@model": get("model", "provided_model_name"),
+        "langfuse.observation.level": get("level"),
+        "@error_text": get("status_message"),
+        "@usage": first_of(_filled(get("usage_details")), _filled(get("usage"))),
+        "@input_tokens": without_zeros(get("input_usage", "prompt_tokens")),
+        "@output_tokens": without_zeros(get("output_usage", "completion_tokens")),
+        "@costs": _filled(get("cost_details")),
+        "@cost": without_zeros(get("total_cost", "calculated_total_cost")),
+        "@input_cost": without_zeros(get("input_cost", "calculated_input_cost")),
+        "@output_cost": without_zeros(get("output_cost", "calculated_output_cost")),
+    }
+    raw.attributes.put_columns(columns | ({"@version": get("version")} if has_trace_fields else {}))
+    return raw
+
+
+def _filled(objects: Values) -> Values:
+    return [None if not given or given == "{}" else given for given in objects]
+
+
+def _put_trace_fields(raw: RawSpans, records: Records) -> None:
+    """What came in through OpenTelemetry keeps its attributes in the metadata, nested or with dotted keys."""
+    metadata = [mapping(given) for given in records.get("metadata")]
+    dotted = [key for key in set().union(*metadata) if key.startswith(("attributes.", "resourceAttributes."))]
+    for key in dotted:
+        raw.attributes.put_columns({key.partition(".")[2]: [given.get(key) for given in metadata]})
+    raw.attributes.put_each(mapping(given.get("attributes")) for given in metadata)
+    raw.add_resources(mapping(given.get("resourceAttributes")) for given in metadata)
+    raw.attributes.put_columns({key: records.get(name) for key, name in _TRACE_KEYS.items()})
+    raw.attributes.put_columns(
+        {"@metadata": [given or None for given in metadata], "@project": records.get("project_id")}
+    )

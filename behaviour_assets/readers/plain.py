@@ -1,0 +1,131 @@
+"""The plain tables that users write themselves. A value that cannot be read refuses its row, and is never guessed."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.model.inputs import EXPECTED_TURNS, RECEIPTS, SAMPLING_DECISIONS, SCORE_KINDS, SPAN_KINDS
+from behaviour_assets.model.tables import FLAG, TEXT, Table
+from behaviour_assets.readers.conventions import KIND_OF_WORD, Conventions
+from behaviour_assets.readers.raw import RawSpans
+from behaviour_assets.readers.records import Records, Refusal, plain_name
+from behaviour_assets.readers.rows import Rows, checked
+from behaviour_assets.readers.scores import canonical_scores, verdict
+from behaviour_assets.readers.timestamps import times
+from behaviour_assets.readers.values import Values, amounts, counts, flags, ids, numbers, rows_of, text, texts
+
+TIME_COLUMNS = ("start", "end", "time")
+COUNT_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+AMOUNT_COLUMNS = ("cost", "input_cost", "output_cost")
+NUMBER_COLUMNS = (*COUNT_COLUMNS, *AMOUNT_COLUMNS, "value")
+
+_OTHER_SPAN_COLUMNS = (
+    "project release service agent environment thread_id user_id exit_status tool input model provider tags metadata"
+)
+_NO_ERROR = ("", "false", "0", "none", "null", "nan", "no")
+Check = tuple[Callable[[Values], pa.Array], str]
+
+
+def read_spans(rows: Records, conventions: Conventions) -> Iterator[RawSpans | Refusal]:
+    checks: dict[str, Check] = {
+        **dict.fromkeys(COUNT_COLUMNS, (counts, "a whole number, 0 or more")),
+        **dict.fromkeys(AMOUNT_COLUMNS, (amounts, "a number, 0 or more")),
+        "kind": (
+            lambda kinds: _one_of(kinds, (*SPAN_KINDS, *KIND_OF_WORD, "chain")),
+            f"one of {', '.join(SPAN_KINDS)}",
+        ),
+    }
+    faults = _faults(rows, checks)
+    backwards = pc.less(times(rows.get("end")), times(rows.get("start")))
+    faults |= dict.fromkeys(rows_of(backwards), "end is before start")
+    yield from (Refusal(rows.places[row], cause) for row, cause in faults.items())
+    rows = _without(rows, faults)
+    raw = RawSpans.of(
+        conventions,
+        rows.places,
+        trace_ids=rows.get("trace_id"),
+        span_ids=rows.get("span_id"),
+        parent_ids=rows.get("parent_id", "parent_span_id"),
+        names=rows.get("name"),
+        starts=rows.get("start"),
+        ends=rows.get("end"),
+    )
+    known = (*_OTHER_SPAN_COLUMNS.split(), *COUNT_COLUMNS, *AMOUNT_COLUMNS, "kind")
+    raw.attributes.put_columns({f"@{name}": rows.get(name) for name in known if rows.has(name)})
+    for name in rows.columns:
+        if plain_name(name).startswith("metadata."):
+            raw.attributes.put_columns({"metadata." + name.partition(".")[2].strip(): rows.columns[name]})
+        elif name != "metadata" and conventions.wants(name):
+            raw.attributes.put_columns({name: rows.columns[name]})
+    for row, error in enumerate(rows.get("error")):
+        if error and str(error).strip().lower() not in _NO_ERROR:
+            raw.add_failure(row, text(error))
+    yield raw
+
+
+def read_scores(rows: Records, _: Conventions) -> Iterator[Rows | Refusal]:
+    checks: dict[str, Check] = {
+        "value": (lambda values: pc.coalesce(numbers(values), numbers(list(map(verdict, values)))), "a number"),
+        "passed": (flags, "true or false"),
+        "kind": (lambda kinds: _one_of(kinds, SCORE_KINDS), " or ".join(SCORE_KINDS)),
+    }
+    faults = _faults(rows, checks)
+    empty = pc.and_(texts(rows.get("value")).is_null(), texts(rows.get("passed")).is_null())
+    faults = dict.fromkeys(rows_of(empty), "value is missing") | faults
+    yield from (Refusal(rows.places[row], cause) for row, cause in faults.items())
+    rows = _without(rows, faults)
+    names = ("project", "name", "value", "passed", "time", "trace_id", "span_id", "thread_id", "test_run_id")
+    yield from canonical_scores(
+        rows.places,
+        score_id=rows.get("score_id", "id"),
+        human=[str(kind).strip().lower() == "annotation" for kind in rows.get("kind")],
+        **{name: rows.get(name) for name in names},
+    )
+
+
+def read_expected_turns(rows: Records, _: Conventions) -> Iterator[Rows | Refusal]:
+    return _as_declared(EXPECTED_TURNS, rows)
+
+
+def read_sampling_decisions(rows: Records, _: Conventions) -> Iterator[Rows | Refusal]:
+    return _as_declared(SAMPLING_DECISIONS, rows)
+
+
+def read_receipts(rows: Records, _: Conventions) -> Iterator[Rows | Refusal]:
+    return _as_declared(RECEIPTS, rows)
+
+
+def _as_declared(table: Table, rows: Records) -> Iterator[Rows | Refusal]:
+    columns = {}
+    for column in table.columns:
+        typed = ids if column.name == "trace_id" else {TEXT: texts, FLAG: flags}.get(column.type, times)
+        columns[column.name] = typed(rows.get(column.name))
+    faults = {"time is not a time": _unread(rows.get("time"), columns["time"])} if "time" in columns else {}
+    return checked(table, columns, rows.places, faults)
+
+
+def _one_of(values: Values, words: tuple[str, ...]) -> pa.Array:
+    return pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts(values))), pa.array(words))
+
+
+def _unread(values: Values, column: pa.Array) -> pa.Array:
+    return pc.and_(column.is_null(), texts(values).is_valid()) if column.null_count else column.is_null()
+
+
+def _faults(rows: Records, checks: dict[str, Check]) -> dict[int, str]:
+    faults: dict[int, str] = {}
+    for name, (typed, wanted) in checks.items():
+        if rows.has(name):
+            values = rows.get(name)
+            unread = rows_of(typed(values).is_null())
+            faults |= {row: f"{name} is not {wanted}" for row in unread if _is_given(values[row])}
+    return faults
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value != "" and value == value  # a data frame writes NaN for none
+
+
+def _without(rows: Records, faults: dict[int, str]) -> Records:
+    return rows.take([row for row in range(len(rows)) if row not in faults]) if faults else rows

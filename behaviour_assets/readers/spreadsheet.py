@@ -1,0 +1,174 @@
+"""Dates and numbers as people and spreadsheets spell them. The other values of the file settle what one leaves open."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+from behaviour_assets.model.settings.reading import ReadingSettings
+from behaviour_assets.readers import plain
+from behaviour_assets.readers.records import Records, Refusal, plain_name
+from behaviour_assets.readers.timestamps import times
+from behaviour_assets.readers.values import Values, rows_of
+
+_DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)[T,]?\s*(.*)", re.ASCII)
+_WHOLE_DATE = re.compile(r"\d{4}[/.-]\d\d?[/.-]\d|[A-Za-z]{3}.*\b\d{4}\b|\d[ -][A-Za-z]{3,9}[ -]\d\d", re.ASCII)
+_CLOCK = re.compile(r"(?:(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?)?\s*([AP]M)?\s*(Z|UTC|[+-][\d:]+)?", re.I | re.ASCII)
+_SERIAL_DAY = re.compile(r"[3-7]\d{4}(?:[.,]\d+)?", re.ASCII)
+_SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
+_AROUND_A_NUMBER = re.compile(r"[\s'\u2019$]|USD")
+_PLAIN_NUMBERS = re.compile(r"[0-9\n]*")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_MARKED = {
+    "point": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?%?", re.ASCII),
+    "comma": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][+-]?\d+)?%?", re.ASCII),
+}
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
+_NOTHING = frozenset({"", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
+_NO_VALUE = frozenset({"NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "None", "<NA>"})
+
+
+class AmbiguousError(Exception):
+    """The value has two readings. The message says how to choose."""
+
+
+class Spelling:
+    """One file's way of writing, learnt from its values as they come unless the settings give it."""
+
+    def __init__(self, settings: ReadingSettings, delimiter: str | None) -> None:
+        self._date_order: str | None = settings.date_order
+        self._decimal_mark: str | None = settings.decimal_mark
+        self._delimiter = delimiter
+
+    def standard(self, rows: Records) -> Iterator[Records | Refusal]:
+        """The rows with ISO times and bare numbers. What is neither is left for the table's reader to refuse."""
+        columns = {name: rows.columns[name] for name in rows.columns}
+        if self._delimiter:
+            columns = {name: _emptied(values) for name, values in columns.items()}
+        dated = {name: rows_of(times(columns[name]).is_null()) for name in _named(rows, plain.TIME_COLUMNS)}
+        numeric = [name for name in _named(rows, plain.NUMBER_COLUMNS) if not _all_whole(columns[name])]
+        self._learn_date_order([columns[name][row] for name, odd in dated.items() for row in odd])
+        self._learn_decimal_mark({value for name in numeric for value in columns[name] if isinstance(value, str)})
+        faults: dict[int, str] = {}
+        for name, odd in (dated | dict.fromkeys(numeric, range(len(rows)))).items():
+            values = columns[name] = list(columns[name])
+            is_count = name in _named(rows, plain.COUNT_COLUMNS)
+            for row in odd:
+                try:
+                    if isinstance(value := values[row], str) and value:
+                        values[row] = self._time(value) if name in dated else self._number(value, is_count=is_count)
+                except AmbiguousError as error:
+                    faults.setdefault(row, f"{name.strip()} {error}")
+        faults |= _rounded_ids(rows)
+        yield from (Refusal(rows.places[row], cause) for row, cause in sorted(faults.items()))
+        rows = Records(columns, rows.places)
+        yield rows.take([row for row in range(len(rows)) if row not in faults]) if faults else rows
+
+    def _learn_date_order(self, values: Values) -> None:
+        dates = [match for value in values if isinstance(value, str) and (match := _DAY_AND_MONTH.match(value))]
+        orders = {"day_first" for date in dates if int(date[1]) > 12}
+        orders |= {"month_first" for date in dates if int(date[3]) > 12}
+        if self._date_order is None and len(orders) == 1:
+            self._date_order = orders.pop()
+
+    def _learn_decimal_mark(self, values: set[str]) -> None:
+        if self._decimal_mark is None:
+            fits = {tuple(mark for mark, form in _MARKED.items() if form.fullmatch(_bare(value))) for value in values}
+            if len(marks := {found[0] for found in fits if len(found) == 1}) == 1:
+                self._decimal_mark = marks.pop()
+
+    def _time(self, value: str) -> str | None:
+        if value.lower() in _NOTHING:
+            return None
+        if _SERIAL_DAY.fullmatch(value):
+            milliseconds = round(float(value.replace(",", ".")) * 86_400_000)
+            return (_SERIAL_ZERO + timedelta(milliseconds=milliseconds)).isoformat()
+        if date := _DAY_AND_MONTH.fullmatch(value):
+            first, second, year = int(date[1]), int(date[3]), int(date[4])
+            # No country writes the month first with dots.
+            order = self._date_order or ("day_first" if date[2] == "." or first == second else None)
+            if order is None:
+                spelled = value[: date.end(4)]
+                raise AmbiguousError(
+                    f"{spelled} is ambiguous: set date_order to day_first or month_first, or write ISO dates"
+                )
+            day, month = (first, second) if order == "day_first" else (second, first)
+            value = f"{year + 2000 * (year < 100)}-{month:02}-{day:02} {_clock(date[5])}"
+            return value if _CLOCK.fullmatch(date[5]) else _in_words(value)
+        return _in_words(value) if _WHOLE_DATE.search(value[:100]) else value.replace(",", ".")
+
+    def _number(self, value: str, *, is_count: bool) -> str | None:
+        if value.lower() in _NOTHING:
+            return None
+        bare = _bare(value)
+        marks = [mark for mark, form in _MARKED.items() if form.fullmatch(bare)]
+        if either := _EITHER.fullmatch(bare):
+            marks = [self._mark_of(bare, either[1], is_count=is_count)]
+        if not marks:
+            return value
+        bare = bare.replace(",", "") if marks[0] == "point" else bare.replace(".", "").replace(",", ".")
+        return bare[:-1] + "e-2" if bare.endswith("%") else bare
+
+    def _mark_of(self, value: str, sign: str, *, is_count: bool) -> str:
+        if is_count and not (self._decimal_mark and value.endswith("000")):
+            return "point" if sign == "," or (value.endswith("000") and self._delimiter != ";") else "comma"
+        if self._decimal_mark:
+            return self._decimal_mark
+        if sign == "." and self._delimiter != ";":
+            return "point"
+        raise AmbiguousError(f"{value} is ambiguous: set decimal_mark to point or comma")
+
+
+def _named(rows: Records, names: tuple[str, ...]) -> list[str]:
+    wanted = set(map(plain_name, names))
+    return [name for name in rows.columns if plain_name(name) in wanted]
+
+
+def _emptied(values: Values) -> Values:
+    """A database or a data frame writes a word for no value."""
+    return values if _NO_VALUE.isdisjoint(values) else [None if value in _NO_VALUE else value for value in values]
+
+
+def _all_whole(values: Values) -> bool:
+    return bool(_PLAIN_NUMBERS.fullmatch("\n".join([value for value in values if type(value) is str])))
+
+
+def _bare(value: str) -> str:
+    return _AROUND_A_NUMBER.sub("", value[:100]).replace("\u2212", "-")
+
+
+def _rounded_ids(rows: Records) -> dict[int, str]:
+    faults = {}
+    for name in _named(rows, ("trace_id", "span_id", "parent_id", "thread_id")):
+        for row, value in enumerate(rows.columns[name]):
+            if type(value) is str and "E+" in value and _ROUNDED_ID.fullmatch(value):
+                faults[row] = f"{name} {value} was rounded by a spreadsheet: format the column as text"
+    return faults
+
+
+def _clock(spelled: str) -> str:
+    match = _CLOCK.fullmatch(spelled)
+    if not match:
+        return spelled
+    hour, minute, second, fraction, half, zone = match.groups()
+    hours = int(hour or 0) % 12 + 12 * (half.upper() == "PM") if half else int(hour or 0)
+    zone = zone if zone and zone[0] in "+-" else ""
+    return f"{hours:02}:{minute or '00'}:{second or '00'}{(fraction or '').replace(',', '.')}{zone}"
+
+
+def _in_words(value: str) -> str:
+    """A date with its year first or its month in letters. One with a part or a zone that is unknown is left as it is."""
+    try:
+        with warnings.catch_warnings(action="error"):
+            return str(_parser()(re.sub(r"(?:UTC|GMT)(?=[+-])", "", value[:100])).isoformat())
+    except (ValueError, OverflowError, Warning):
+        return value
+
+
+@cache
+def _parser() -> Any:
+    from dateutil.parser import parse
+
+    return parse

@@ -1,0 +1,26 @@
+"""A file whose rows all have the same columns: CSV or Parquet."""
+
+from behaviour_assets.readers import formats, plain
+from behaviour_assets.readers.intake import Intake
+from behaviour_assets.readers.records import Place, Records, Refusal
+from behaviour_assets.readers.spreadsheet import Spelling
+
+
+class TableFile:
+    def __init__(self, names: tuple[str, ...], header: Place, intake: Intake, delimiter: str | None = None) -> None:
+        self._intake = intake
+        self._spelling = Spelling(intake.conventions.settings, delimiter)
+        self.reader = formats.reader_of(names)
+        """Empty where the columns are those of no format, which has then been reported."""
+        if self.reader is None:
+            intake.reject(header, formats.why_unknown(names))
+
+    def add(self, rows: Records) -> None:
+        if self.reader is None:
+            return
+        is_plain = self.reader.__module__ == plain.__name__
+        for result in self._spelling.standard(rows) if is_plain else [rows]:
+            if isinstance(result, Refusal):
+                self._intake.reject(*result)
+            else:
+                self._intake.add_block(self.reader, result)
