@@ -63,12 +63,14 @@ def _expire_traces(work: Work, kept: int) -> None:
 def tidy(work: Work, tables: Sequence[Table]) -> None:
     """At most once an hour. Call it with everything published."""
     writer = work.writer
-    last = writer.manifest.marks.setdefault(_TIDIED, work.now)
-    if work.now - last >= _TIDY_EVERY:
-        writer.manifest.marks[_TIDIED] = work.now
-        for table in tables:
-            if table.day_of:
-                writer.merge_days(table, range(work.now // DAY - 1))
-        writer.publish()
-        for table in tables:
-            writer.vacuum(table)
+    last = writer.manifest.marks.get(_TIDIED)
+    if last is not None and work.now - last < _TIDY_EVERY:
+        return
+    writer.manifest.marks[_TIDIED] = work.now
+    untidy = () if last is None else tables  # a new store has nothing to free
+    for table in untidy:
+        if table.day_of:
+            writer.merge_days(table, range(work.now // DAY - 1))
+    writer.publish()
+    for table in untidy:
+        writer.vacuum(table)

@@ -14,6 +14,7 @@ import typer
 
 from behaviour_assets.cli import options
 from behaviour_assets.cli.output import print_json, progress_bar, say, warn
+from behaviour_assets.cli.pages import write_report
 from behaviour_assets.cli.verdicts import print_verdict
 from behaviour_assets.model.wording import counted
 
@@ -53,9 +54,11 @@ def demo(context: typer.Context, as_json: options.Json = False) -> None:
     prepare_demo(home, time.time_ns())
     project = Project(home, home / DEMO_CONFIG)
     _finish(project, _execute(Run(project)), as_json)
+    report = write_report(project, (home / DEMO_CONFIG).with_name("report.html"))
     if not as_json:
         say()
-        say("These traces are made up. Try `behaviour releases`, `behaviour detections` and `behaviour ui`.")
+        say("These traces are made up. Try `behaviour` with explain, detections, controls, threads, serve or ui.")
+    (warn if as_json else say)(f"The report is at {report}", "")
 
 
 def backfill(

@@ -29,6 +29,7 @@ SWEEP_TAG = "behaviour/sweep"
 
 _RUNS_KEPT_FOR = timedelta(days=7)
 _RUNS_DELETED_AT_ONCE = 50
+_FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 
 def refresh_job(grid: Grid, stages: Iterable[Stage] | None = None) -> dg.JobDefinition:
@@ -100,6 +101,6 @@ class _Reporter:
 def _delete_old_runs(instance: dg.DagsterInstance, grid: Grid) -> None:
     """Only this job's. Every run deletes more than it adds, so no run has much to do."""
     before = to_datetime(grid.workspace.clock()) - _RUNS_KEPT_FOR
-    old = dg.RunsFilter(job_name=grid.name("refresh"), updated_before=before)
+    old = dg.RunsFilter(job_name=grid.name("refresh"), statuses=_FINISHED, updated_before=before)
     for run_id in instance.get_run_ids(old, limit=_RUNS_DELETED_AT_ONCE):
         instance.delete_run(run_id)

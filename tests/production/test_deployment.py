@@ -125,6 +125,8 @@ def test_a_backfill_on_two_workers_and_an_object_store_equals_one_process(tmp_pa
                 "-l",
                 "info",
             )
+        logs = [tmp_path / "one.log", tmp_path / "two.log"]
+        wait_until(lambda: all("ready." in log.read_text() for log in logs), what="the workers")
         start("daemon", "dagster-daemon", "run", *workspace)
 
         launched = servers.graphql(
@@ -134,9 +136,7 @@ def test_a_backfill_on_two_workers_and_an_object_store_equals_one_process(tmp_pa
         wait_until(lambda: instance.get_backfill(backfill).status.value != "REQUESTED", 600, "the end of the backfill")
         assert instance.get_backfill(backfill).status.value == "COMPLETED_SUCCESS"
         assert instance.get_materialized_partitions(dg.AssetKey("band_verdicts")) == CELLS
-        assert all(
-            "execute_job" in (tmp_path / f"{worker}.log").read_text().split("ready.")[1] for worker in ("one", "two")
-        )
+        assert all("execute_job" in log.read_text().split("ready.")[1] for log in logs)
         expected = contents(load(tmp_path / "clean", SPANS))
         assert_same_tables(project, expected)
 

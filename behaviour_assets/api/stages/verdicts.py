@@ -16,7 +16,13 @@ from behaviour_assets.api.stages.verdict_facts import verdict_facts
 from behaviour_assets.api.stored_history import default_view
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import LATEST, Cell
-from behaviour_assets.model.results import BAND_VERDICTS, REFERENCE_BASELINES, RELEASE_INDEX, RELEASE_TREND
+from behaviour_assets.model.results import (
+    BAND_VERDICTS,
+    COUNTER_TABLE,
+    REFERENCE_BASELINES,
+    RELEASE_INDEX,
+    RELEASE_TREND,
+)
 from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import Snapshot
@@ -124,7 +130,8 @@ def _describe(snapshot: Snapshot, settings: Settings, cells: Collection[Cell]) -
 
 BASELINES_STAGE = Stage(
     REFERENCE_BASELINES,
-    (RELEASE_INDEX.name,),
+    # Dagster finds a backfill's partitions along partitioned assets only, so the index alone would end it here.
+    (COUNTER_TABLE.name, RELEASE_INDEX.name),
     set_baselines,
     row_counts(REFERENCE_BASELINES),
     settings=("sensitivity", "sample_cap"),
