@@ -75,7 +75,7 @@ def list_detections(
 
 def _judgements(reader: Reader, rows: pd.DataFrame) -> pd.Series:
     reviews = stored_reviews(reader.snapshot, rows["trace_id"].unique().tolist())
-    behaviours = map(Behaviour, rows["counter"].tolist(), rows["key"].to_numpy(object, na_value=None))
+    behaviours = map(Behaviour, rows["counter"].tolist(), (key or None for key in rows["key"].fillna("").tolist()))
     found = map(reviews.get, zip(rows["trace_id"].tolist(), behaviours, strict=True))
     return pd.Series([review and review.judgement for review in found], rows.index, "str")
 

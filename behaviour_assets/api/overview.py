@@ -34,7 +34,7 @@ def behaviour_card(reader: Reader, stream: str, since: int | None = None) -> Beh
     history, view = reader.history, replace(reader.default_view(), since=since)
     minimum = view.sensitivity.minimum
     horizon = max(0, int(history.index.loc[history.index["stream"] == stream, "last_start"].max()) - HORIZON)
-    passed_over = []
+    passed_over: list[Release] = []
     for release, _ in history.newest_first(stream, min(horizon, since or horizon), END_OF_TIME):
         if at_most := history.traces_at_most(release, since or 0):
             if at_most >= minimum and len(draw_sample(history, release, replace(view, cap=minimum))) >= minimum:

@@ -30,7 +30,7 @@ class Access:
     token: str | None = None
     names: tuple[str, ...] = ()
     """Further host names by which the server is reached."""
-    public_url: str = ""
+    public_url: str = "http://127.0.0.1"
     """As the browser sees it, which behind a proxy is not what `Host` says."""
     read_only: bool = False
 
@@ -44,7 +44,9 @@ class Access:
         host = headers.get("host", "")
         if not self._knows(_host_name(f"//{host}")):
             return PlainTextResponse("This server is not known by that name; see `serve --allow-host`.", 400)
-        own_origins = (f"http://{host}", f"https://{host}", "/".join(self.public_url.split("/")[:3]))
+        own_origins = [f"http://{host}", f"https://{host}"]
+        if not _is_loopback(_host_name(self.public_url)):
+            own_origins.append("/".join(self.public_url.split("/")[:3]))
         if "origin" in headers:
             is_foreign = headers["origin"].lower() not in map(str.lower, own_origins)
         else:

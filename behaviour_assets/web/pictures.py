@@ -7,7 +7,7 @@ from typing import NamedTuple
 from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.model.counters import COUNTERS
 
-_NARROWEST_REACH, _WIDEST_REACH = 2.5, 9.0  # in band widths on each side of the reference mean
+_NARROWEST_REACH, _WIDEST_REACH = 2.5, 10.0  # in band widths on each side of the reference mean
 _MARGIN = 3
 _TALLEST_RATIO = 10.0
 
@@ -25,30 +25,33 @@ class BandPicture(NamedTuple):
     """For each half: -1 or 1 where its mean lies past that edge of the picture, else 0."""
 
 
-def common_reach(rows: Iterable[CounterVerdict]) -> float:
+def common_reach(rows: Iterable[CounterVerdict]) -> tuple[float, float]:
     """One scale for all counters, so that their bands line up and equal distances mean equal ratios."""
     distances = [
-        abs(edge - (row.reference_mean or 0)) / row.h for row in rows if row.h for half in row.halves for edge in half
+        (edge - (row.reference_mean or 0)) / row.h for row in rows if row.h for half in row.halves for edge in half
     ]
-    return min(max([_NARROWEST_REACH, *distances]), _WIDEST_REACH)
+    return max(min([-_NARROWEST_REACH, *distances]), -_WIDEST_REACH), min(
+        max([_NARROWEST_REACH, *distances]), _WIDEST_REACH
+    )
 
 
-def band_picture(row: CounterVerdict, reach: float) -> BandPicture | None:
+def band_picture(row: CounterVerdict, reach: tuple[float, float]) -> BandPicture | None:
     middle, h = row.reference_mean, row.h
     if middle is None or h is None:
         return None
     greatest = 1 if COUNTERS[row.counter].kind == "share" else math.inf
 
     def position(value: float) -> float:
-        return (max(0, min(value, greatest)) - middle) / h / reach
+        """From 0 to 1 inside the picture."""
+        return ((max(0, min(value, greatest)) - middle) / h - reach[0]) / (reach[1] - reach[0])
 
     def stretch(*values: float) -> Stretch:
-        return Stretch(*(round(50 + (50 - _MARGIN) * max(-1, min(position(value), 1)), 2) for value in values))
+        return Stretch(*(round(_MARGIN + (100 - 2 * _MARGIN) * max(0, min(position(value), 1)), 2) for value in values))
 
     return BandPicture(
         stretch(middle - h, middle, middle + h),
         [stretch(half.low, half.mean, half.high) for half in row.halves],
-        [(position(half.mean) > 1) - (position(half.mean) < -1) for half in row.halves],
+        [(position(half.mean) > 1) - (position(half.mean) < 0) for half in row.halves],
     )
 
 
