@@ -1,7 +1,220 @@
 """Alert rules and the channels that they notify."""
 
-from behaviour_assets.model.settings.base import Section
+import base64
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from behaviour_assets.model.counters import COUNTERS, Behaviour
+from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.settings.base import (
+    AnyCase,
+    Duration,
+    Name,
+    Names,
+    OneOrMore,
+    PositiveDuration,
+    Section,
+    SensitivityName,
+    TraceCut,
+)
+from behaviour_assets.model.times import DAY, HOUR, SECOND
+
+DEFAULT_COOLDOWN = 6 * HOUR
+LONGEST_TIMEOUT = 15 * SECOND
+"""Two attempts in a row must fit in a sensor's tick, beside the evaluation."""
+
+_HTTP_URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
+
+
+class Channel(Section):
+    url: SecretStr
+    secret: SecretStr | None = None
+    timeout: PositiveDuration = 10 * SECOND
+
+    @property
+    def is_http(self) -> bool:
+        return bool(_HTTP_URL.fullmatch(self.url.get_secret_value()))
+
+    @property
+    def signing_key(self) -> bytes | None:
+        """Base64, as the Standard Webhooks libraries read it. Text that they cannot read is its own key."""
+        if self.secret is None:
+            return None
+        text = self.secret.get_secret_value()
+        with suppress(ValueError):
+            return base64.b64decode(text.removeprefix("whsec_") + "==") or text.encode()
+        return text.encode()
+
+    @field_validator("url", "secret")
+    @classmethod
+    def _is_given(cls, value: SecretStr | None) -> SecretStr | None:
+        if value is not None and not value.get_secret_value().strip():
+            raise ValueError("is empty")
+        return value and SecretStr(value.get_secret_value().strip())  # a mounted secret often ends in a newline
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        url = self.url.get_secret_value()
+        if not self.is_http and not re.fullmatch(r"(?!https?:)\w+://.*", url, re.IGNORECASE):
+            raise ValueError("the url must be http(s)://... for a webhook, or an Apprise URL such as slack://...")
+        if self.secret and not self.is_http:
+            raise ValueError("only a webhook, with an http(s) url, is signed with a secret")
+        if self.timeout > LONGEST_TIMEOUT:
+            raise ValueError(f"the timeout is at most {LONGEST_TIMEOUT // SECOND}s")
+        return self
+
+
+def named_behaviours(text: str) -> list[Behaviour]:
+    """`ID`, `ID:KEY`, or `tool:NAME` for both counters of a tool."""
+    if text.startswith("tool:") and (tool := text.removeprefix("tool:")):
+        return [Behaviour(counter.id, tool) for counter in COUNTERS.values() if counter.by_tool]
+    try:
+        behaviour = Behaviour.parse(text)
+    except BehaviourError as error:
+        raise ValueError(f"{error}. A tool is named as tool:NAME") from None
+    if behaviour.counter not in COUNTERS:
+        raise ValueError(f"the fixed rule {text!r} has no band; name the counter has_loop or exit")
+    return [behaviour]
+
+
+def _behaviour(text: str) -> str:
+    named_behaviours(text)
+    return text
+
+
+Behaviours = Annotated[tuple[Annotated[str, AfterValidator(_behaviour)], ...], OneOrMore]
+Ratio = Annotated[float, Field(ge=0.5, le=10)]
+
+
+class Rule(Section):
+    name: Name
+    channels: Names | None = None
+    """By default, every channel."""
+    cooldown: Duration = DEFAULT_COOLDOWN
+    window: PositiveDuration = 7 * DAY
+    cut: TraceCut = ""
+
+
+class ThresholdRule(Rule):
+    default_threshold: ClassVar[float]
+    above: float | None = None
+    at_or_above: float | None = None
+
+    @property
+    def threshold(self) -> float:
+        return next(value for value in (self.above, self.at_or_above, self.default_threshold) if value is not None)
+
+    @property
+    def operator(self) -> str:
+        return "above" if self.at_or_above is None else "at_or_above"
+
+    def is_crossed_by(self, value: float) -> bool:
+        return value > self.threshold if self.at_or_above is None else value >= self.threshold
+
+    @model_validator(mode="after")
+    def _has_one_threshold(self) -> Self:
+        if self.above is not None and self.at_or_above is not None:
+            raise ValueError("give above or at_or_above, not both")
+        return self
+
+
+class DriftRule(ThresholdRule):
+    default_threshold = 1.0
+    metric: Literal["behaviour_drift"] = "behaviour_drift"
+    above: Ratio | None = None
+    at_or_above: Ratio | None = None
+    behaviours: Behaviours = Field((), max_length=20)
+    """By default, every counter but the guards."""
+    ignore: Behaviours = ()
+    direction: Annotated[Literal["both", "up", "down"], AnyCase] = "both"
+    against: Name = "previous"
+    sensitivity: SensitivityName | None = None
+    minimum_traces: int | None = Field(None, ge=10, le=100_000)
+    releases: Annotated[Literal["current", "live"], AnyCase] = "current"
+    out_of_service_after: PositiveDuration = HOUR
+    findings: bool = False
+    steps: bool = False
+
+    def watches(self, behaviour: Behaviour) -> bool:
+        def among(names: tuple[str, ...]) -> bool:
+            return any(named.covers(behaviour) for name in names for named in named_behaviours(name))
+
+        wanted = among(self.behaviours) if self.behaviours else not COUNTERS[behaviour.counter].guard
+        return wanted and not among(self.ignore)
+
+    def minds(self, mean: float, reference_mean: float) -> bool:
+        """False for a move in the direction that the rule does not watch."""
+        return self.direction in ("both", "up" if mean > reference_mean else "down")
+
+
+class SilenceRule(Rule):
+    metric: Literal["no_traces_for"] = "no_traces_for"
+    no_traces_for: PositiveDuration
+
+
+AlertRule = DriftRule | SilenceRule
+_RULES: dict[str, type[AlertRule]] = {"behaviour_drift": DriftRule, "no_traces_for": SilenceRule}
+
+
+def _rule_of_its_metric(given: Any) -> Any:
+    """Chosen here, so that an error is about the one kind of rule that was meant."""
+    if isinstance(given, Rule):
+        return given
+    if not isinstance(given, dict):
+        raise ValueError("a rule is a mapping, such as {name: drift, metric: behaviour_drift}")
+    metric = str(given.get("metric", "no_traces_for" if "no_traces_for" in given else "behaviour_drift"))
+    if metric not in _RULES:
+        raise ValueError(f"the metric is one of {', '.join(_RULES)}, not {metric!r}")
+    return _RULES[metric].model_validate(given)
+
+
+_JustUrl = BeforeValidator(lambda value: {"url": value} if isinstance(value, str) else value)
 
 
 class AlertSettings(Section):
-    pass
+    channels: dict[Name, Annotated[Channel, _JustUrl]] = Field(default_factory=dict)
+    alerts: tuple[Annotated[AlertRule, BeforeValidator(_rule_of_its_metric)], ...] = ()
+    heartbeat_url: SecretStr | None = None
+    """Called after each round of evaluation, so that another system notices when the rounds stop."""
+
+    def channels_of(self, rule: Rule) -> tuple[str, ...]:
+        return tuple(self.channels if rule.channels is None else dict.fromkeys(rule.channels))
+
+    @field_validator("heartbeat_url")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and not _HTTP_URL.fullmatch(url.get_secret_value().strip()):
+            raise ValueError("must be an http(s) URL")
+        return url and SecretStr(url.get_secret_value().strip())
+
+    @field_validator("alerts")
+    @classmethod
+    def _have_their_own_names(cls, rules: tuple[AlertRule, ...]) -> tuple[AlertRule, ...]:
+        if twice := [name for name, uses in Counter(rule.name for rule in rules).items() if uses > 1]:
+            raise ValueError(f"two rules are named {twice[0]!r}")
+        return rules
+
+    @model_validator(mode="after")
+    def _name_known_channels(self) -> Self:
+        for section in ("alerts", "controls"):
+            for number, entry in enumerate(getattr(self, section, ())):
+                if unknown := [name for name in entry.channels or () if name not in self.channels]:
+                    known = ", ".join(self.channels) or "none"
+                    cause = {"error": f"there is no channel {unknown[0]!r}; `channels` defines: {known}"}
+                    place = (section, number, "channels")  # a plain ValueError would lose the place
+                    raise ValidationError.from_exception_data(
+                        "Settings", [{"type": "value_error", "loc": place, "input": unknown[0], "ctx": cause}]
+                    )
+        return self

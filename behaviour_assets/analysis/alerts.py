@@ -1,0 +1,44 @@
+"""The value of a Behaviour drift rule: the largest band ratio among the counters that it watches."""
+
+from behaviour_assets.analysis.bands import CounterVerdict
+from behaviour_assets.analysis.incidents import Reading
+from behaviour_assets.analysis.verdicts import Verdict
+from behaviour_assets.model.settings.alerts import DriftRule
+from behaviour_assets.model.wording import counted, ratio_text
+
+
+def drift_reading(rule: DriftRule, verdict: Verdict) -> Reading:
+    release = verdict.comparison.release
+    if reason := _why_no_value(rule, verdict):
+        return Reading.without_value(release, reason)
+    value = max((row.ratio or 0.0 for row in moved(rule, verdict)), default=0.0)
+    text = f"{ratio_text(value)} x band against {verdict.reference}"
+    return Reading(release, "firing" if rule.is_crossed_by(value) else "quiet", text, value, rule.threshold)
+
+
+def moved(rule: DriftRule, verdict: Verdict) -> list[CounterVerdict]:
+    """The watched counters that moved in a watched direction, the largest ratio first."""
+    rows = [
+        row
+        for row in verdict.rows
+        if row.ratio and rule.watches(row.behaviour) and rule.minds(row.mean or 0, row.reference_mean or 0)
+    ]
+    return sorted(rows, key=lambda row: -(row.ratio or 0))
+
+
+def _why_no_value(rule: DriftRule, verdict: Verdict) -> str | None:
+    minimum = verdict.comparison.view.sensitivity.minimum
+    if verdict.reference is None:
+        return f"no baseline yet: that takes an earlier release with {minimum} settled traces"
+    watched = [row for row in verdict.rows if rule.watches(row.behaviour)]
+    if any(row.ratio is not None for row in watched):
+        return None
+    statuses = {row.status for row in watched}
+    if "below_minimum" in statuses or not verdict.traces or not verdict.reference_traces:
+        sizes = f"{counted(verdict.traces, 'trace')} against {verdict.reference_traces:,} of {verdict.reference}"
+        return f"too few traces for a band: {sizes}, and each side needs {minimum} with a value"
+    if "needs_content" in statuses:
+        return "the watched behaviours need content capture"
+    if statuses:
+        return "the watched behaviours have no value on most runs"
+    return "none of the watched behaviours is measured: a tool must be in 5 % of runs, and an exit needs exit statuses"

@@ -1,0 +1,70 @@
+"""Rules of every kind behind one face, and the changes that their readings make to incidents."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from behaviour_assets.analysis.incidents import Change, Incident, Reading, RuleId, next_change
+from behaviour_assets.api.alerting.drift import observe_drift
+from behaviour_assets.api.alerting.observation import Observation
+from behaviour_assets.api.alerting.silence import observe_silence
+from behaviour_assets.api.reader import Reader
+from behaviour_assets.model.cells import Release
+from behaviour_assets.model.settings import Settings
+from behaviour_assets.model.settings.alerts import DriftRule, SilenceRule
+
+Observer = Callable[[Reader, Collection[Release]], Iterator[Observation]]
+"""Takes the subjects that have an open incident."""
+
+_OBSERVERS: dict[type, Callable[..., Iterator[Observation]]] = {DriftRule: observe_drift, SilenceRule: observe_silence}
+
+
+class Watch(NamedTuple):
+    id: RuleId
+    cooldown: int
+    channels: tuple[str, ...]
+    observe: Observer
+
+    @classmethod
+    def removed(cls, rule: RuleId) -> "Watch":
+        """For a rule that left the settings with an incident open."""
+        return cls(rule, 0, (), lambda reader, followed: iter(()))
+
+    def changes(
+        self, reader: Reader, incidents: Mapping[Release, Incident]
+    ) -> Iterator[tuple[Observation, Change | None]]:
+        unseen = dict(incidents)
+        for observation in self.observe(reader, incidents):
+            yield observation, self._change(unseen.pop(observation.reading.subject, None), observation, reader.now)
+        for subject, incident in unseen.items():
+            withdrawn = Observation(Reading(subject, "withdrawn", "no rule watches this any more"), is_listed=False)
+            yield withdrawn, self._change(incident, withdrawn, reader.now)
+
+    def facts(self, reading: Reading) -> dict[str, Any]:
+        return {
+            "name": self.id.name,
+            "metric": self.id.metric,
+            "stream": reading.subject.stream or None,
+            "release": reading.subject.name or None,
+            "value": reading.value,
+            "threshold": reading.threshold,
+            "firing": reading.state == "firing",
+            "state": reading.state,
+            "reason": reading.reason,
+            "summary": reading.text,
+        }
+
+    def _change(self, incident: Incident | None, observation: Observation, now: int) -> Change | None:
+        return next_change(incident, observation.reading, now, self.cooldown, self.channels)
+
+
+def watches_of(settings: Settings) -> list[Watch]:
+    return [
+        Watch(
+            RuleId(rule.metric, rule.name),
+            rule.cooldown,
+            settings.channels_of(rule),
+            partial(_OBSERVERS[type(rule)], rule),
+        )
+        for rule in settings.alerts
+    ]
