@@ -1,7 +1,7 @@
 """Looks a field up in the attributes of many spans at once."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ class Fields:
     def __init__(self, raw: RawSpans) -> None:
         self._raw = raw
         self.conventions = raw.conventions
-        self._columns: dict[tuple[int, str], tuple[NDArray[np.int64], list[Any]]] = {}
         self.metadata = self._metadata(raw.attributes)
         """By row, all that the span has as metadata, content included."""
         if shared := self._metadata(raw.resources):
@@ -36,12 +35,12 @@ class Fields:
         return self.column("kind", texts)
 
     def column(self, field: str, typed: Typed) -> pa.Array:
-        found = typed([]).take(pa.nulls(len(self._raw), pa.int32()))
-        for rule, attributes, sparse in self._sources(field):
+        found = pa.nulls(len(self._raw), _type_of(typed))
+        for rule, attributes in self._sources(field):
             if not found.null_count:
                 break
+            rows, values = self._split(attributes, rule.key)
             of_spans = attributes is self._raw.attributes
-            rows, values = self._split(attributes, rule.key, sparse)
             positions = np.full(len(self._raw) if of_spans else self._raw.resource_count, -1)
             positions[rows] = np.arange(len(rows))
             if not of_spans:
@@ -57,31 +56,37 @@ class Fields:
     def values(self, field: str) -> Sparse:
         """As they were given, for fields that are objects or content."""
         found: Sparse = {}
-        for rule, attributes, sparse in reversed(list(self._sources(field))):
+        for rule, attributes in reversed(list(self._sources(field))):
+            sparse = self._sparse(attributes, rule.key)
             if attributes is not self._raw.attributes:
                 sparse = {row: sparse[of] for row, of in enumerate(self._raw.resource_rows) if of in sparse}
-            found |= {row: rule.read(value) for row, value in sparse.items()} if rule.read else sparse
+            if rule.read:
+                sparse = {row: rule.read(value) for row, value in sparse.items()}
+            found = found | sparse if found else sparse
         return found
 
-    def _sources(self, field: str) -> Iterator[tuple[Convention, Attributes, Sparse]]:
+    def _sources(self, field: str) -> Iterator[tuple[Convention, Attributes]]:
         for rules in (self.conventions.own.get(field, ()), self.conventions.standard[field]):
             for attributes in (self._raw.attributes, self._raw.resources):
                 for rule in rules:
-                    sparse = attributes.get(rule.key)
-                    if rule.key.startswith("metadata.") and attributes is self._raw.attributes:
-                        sparse = self._of_metadata(rule.key.removeprefix("metadata."))
-                    if sparse:
-                        yield rule, attributes, sparse
+                    if rule.key in attributes.packed or self._sparse(attributes, rule.key):
+                        yield rule, attributes
+
+    def _sparse(self, attributes: Attributes, key: str) -> Sparse:
+        if key.startswith("metadata.") and attributes is self._raw.attributes:
+            return self._of_metadata(key.removeprefix("metadata."))
+        return attributes.unpacked(key)
 
     def _of_metadata(self, key: str) -> Sparse:
         if key not in self._metadata_keys:
             return {}
         return {row: values[key] for row, values in self.metadata.items() if values.get(key) is not None}
 
-    def _split(self, attributes: Attributes, key: str, sparse: Sparse) -> tuple[NDArray[np.int64], list[Any]]:
-        if (id(attributes), key) not in self._columns:
-            self._columns[id(attributes), key] = np.fromiter(sparse, np.int64, len(sparse)), list(sparse.values())
-        return self._columns[id(attributes), key]
+    def _split(self, attributes: Attributes, key: str) -> tuple[NDArray[np.int64], Values]:
+        if key in attributes.packed:
+            return attributes.packed[key]
+        sparse = self._sparse(attributes, key)
+        return np.fromiter(sparse, np.int64, len(sparse)), list(sparse.values())
 
     @cached_property
     def _resource_rows(self) -> NDArray[np.int64]:
@@ -90,9 +95,9 @@ class Fields:
     def _metadata(self, attributes: Attributes) -> dict[int, Json]:
         found: dict[int, Json] = {}
         for rule in reversed(self.conventions.standard["metadata"]):
-            for row, given in (attributes.get(rule.key) or {}).items():
+            for row, given in attributes.unpacked(rule.key).items():
                 if values := mapping(given):
-                    found[row] = found.get(row, {}) | values
+                    found[row] = found[row] | values if row in found else values.copy()
         for key, sparse in attributes.items():
             if sparse and key.startswith(METADATA_PREFIXES):
                 name = next(key.removeprefix(prefix) for prefix in METADATA_PREFIXES if key.startswith(prefix))
@@ -101,7 +106,12 @@ class Fields:
         return found
 
 
-def _read(read: Callable[[Any], Any] | None, values: list[Any], typed: Typed) -> pa.Array:
+@cache
+def _type_of(typed: Typed) -> pa.DataType:
+    return typed([]).type
+
+
+def _read(read: Callable[[Any], Any] | None, values: Values, typed: Typed) -> pa.Array:
     if read is None:
         return typed(values)
     try:

@@ -1,5 +1,6 @@
 """The way in: cuts files into pieces, and reads pieces of any format into batches of canonical rows."""
 
+import gc
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -39,7 +40,23 @@ def plan(file: SourceFile, offset: int = 0) -> list[Piece]:
 
 def read(pieces: Sequence[Piece], settings: ReadingSettings) -> Iterator[Batch]:
     """What the pieces hold, in bounded batches. Bad input becomes a reject and never an exception."""
-    intake = Intake(settings)
+    batches = _batches(pieces, Intake(settings))
+    while batch := _without_collection(batches):
+        yield batch
+
+
+def _without_collection(batches: Iterator[Batch]) -> Batch | None:
+    """Decoded records hold no cycles, and the garbage collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return next(batches, None)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _batches(pieces: Sequence[Piece], intake: Intake) -> Iterator[Batch]:
     for piece in pieces:
         for size in _read_piece(Origin(piece), intake):
             if intake.has_batch_after(size):

@@ -9,6 +9,7 @@ from behaviour_assets.model.settings.reading import ReadingSettings
 from behaviour_assets.readers import limits
 from behaviour_assets.readers.contract import Batch, Reject
 from behaviour_assets.readers.conventions import Conventions
+from behaviour_assets.readers.otlp_json import Requests
 from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.records import Origin, Place, Records, Refusal
 from behaviour_assets.readers.rows import Rows
@@ -26,8 +27,9 @@ _WRONG_SHAPE = (TypeError, AttributeError, ValueError, OverflowError, RecursionE
 class Intake:
     def __init__(self, settings: ReadingSettings) -> None:
         self.conventions = Conventions(settings)
-        self.otlp = RawSpans(self.conventions, read_times=nanoseconds)
-        """OTLP's readers add to these columns directly."""
+        # OTLP's two readers add their spans to these directly.
+        self.requests = Requests(self.conventions)
+        self.messages = RawSpans(self.conventions, read_times=nanoseconds)
         self._rows: dict[Reader, tuple[list[Json], list[Place]]] = {}
         self._blocks: dict[Reader, list[Records]] = {}
         self._pending_bytes = 0
@@ -91,8 +93,8 @@ class Intake:
         return batch
 
     def _convert(self) -> None:
-        otlp, self.otlp = self.otlp, RawSpans(self.conventions, read_times=nanoseconds)
-        self._keep(_canonical([otlp]))
+        self._keep(_canonical([self.requests.finish(), self.messages]))
+        self.requests, self.messages = Requests(self.conventions), RawSpans(self.conventions, read_times=nanoseconds)
         for reader, (rows, places) in self._rows.items():
             self._read(reader, Records.of(rows, places))
         for reader, blocks in self._blocks.items():

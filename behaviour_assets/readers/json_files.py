@@ -29,7 +29,8 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
             file.add(document, place)
         elif isinstance(document, otlp_json.Request):
             file.known += 1
-            otlp_json.add_request(document, place, intake.otlp)
+            intake.requests.add(document, place)
+            size //= 3  # held as columns, it takes that much less room
         elif isinstance(document, Fault):
             file.add_fault(document, place)
         elif not stream.damage:

@@ -101,7 +101,7 @@ def _observations(observations: Records, conventions: Conventions, *, has_trace_
     )
     _put_trace_fields(raw, observations)
     columns = {
-        "@kind": get("type"),
+        "@kind": _kinds(get("type"), raw),
         "@model": get("model", "provided_model_name"),
         "langfuse.observation.level": get("level"),
         "@error_text": get("status_message"),
@@ -115,6 +115,15 @@ def _observations(observations: Records, conventions: Conventions, *, has_trace_
     }
     raw.attributes.put_columns(columns | ({"@version": get("version")} if has_trace_fields else {}))
     return raw
+
+
+def _kinds(types: Values, raw: RawSpans) -> Values:
+    """Before there was a TOOL type, LangChain's tool runs were plain spans. Only they carry a colour and their inputs."""
+    kinds = list(types)
+    for row, metadata in raw.attributes.unpacked("@metadata").items():
+        if "color" in metadata and kinds[row] == "SPAN" and ("inputs" in metadata or "tool_call_id" in metadata):
+            kinds[row] = "TOOL"
+    return kinds
 
 
 def _filled(objects: Values) -> Values:

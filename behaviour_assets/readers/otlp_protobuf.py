@@ -20,7 +20,7 @@ def add_message(message: bytes, place: Place, intake: Intake) -> None:
     traces = _parsed(TracesData, message)
     scopes = [scope for group in traces.resource_spans for scope in group.scope_spans] if traces else []
     if traces and (not scopes or any(span.start_time_unix_nano for scope in scopes for span in scope.spans)):
-        _add_traces(traces, place, intake.otlp)
+        _add_traces(traces, place, intake.messages)
     elif logs := _parsed(LogsData, message):
         intake.add_record(otlp_variants.read_logs, MessageToDict(logs), place)
     elif _parsed(MetricsData, message):

@@ -16,7 +16,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 
 def read_requests(requests: Records, conventions: Conventions) -> Iterator[RawSpans]:
-    """Tempo's `batches`, old and snake-case names, JavaScript's ids and integers, and attributes as a plain map."""
+    """Snake-case names, JavaScript's ids and integers, and attributes as a plain map."""
     groups, _ = requests.nested(some or [] for some in requests.get("resource_spans", "batches"))
     scopes, group_of = groups.nested(some or [] for some in groups.get("scope_spans", "instrumentation_library_spans"))
     spans, scope_of = scopes.nested(some or [] for some in scopes.get("spans"))

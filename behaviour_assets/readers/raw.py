@@ -3,17 +3,27 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from behaviour_assets.readers.conventions import Conventions
+from behaviour_assets.readers.conventions import EVALUATION_PREFIXES, METADATA_PREFIXES, Conventions
 from behaviour_assets.readers.records import Place
 from behaviour_assets.readers.timestamps import times
 from behaviour_assets.readers.values import Json, Values
 
+Column = list[Any] | pa.Array
 Sparse = dict[int, Any]
 """A column that holds only the rows that have a value."""
+
+
+class Packed(NamedTuple):
+    """The same in Arrow, as text."""
+
+    rows: NDArray[np.int64]
+    values: pa.Array
 
 
 class Attributes(dict[str, Sparse | None]):
@@ -21,6 +31,7 @@ class Attributes(dict[str, Sparse | None]):
 
     def __init__(self, conventions: Conventions) -> None:
         self._wants = conventions.wants
+        self.packed: dict[str, Packed] = {}
 
     def __missing__(self, key: str) -> Sparse | None:
         column = self[key] = {} if self._wants(key) else None
@@ -32,6 +43,23 @@ class Attributes(dict[str, Sparse | None]):
             if column is not None and value is not None:
                 column[row] = value
 
+    def put_long(self, rows: NDArray[np.int64], keys: pa.Array, values: pa.Array) -> None:
+        """From one entry per attribute of every span. Columns that are read row by row are unpacked at once."""
+        encoded = keys.dictionary_encode()
+        codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
+        for key, entries in zip(encoded.dictionary.to_pylist(), groups, strict=False):
+            if self._wants(key):
+                self.packed[key] = Packed(rows[entries], values.take(entries))
+                if key in self or key.startswith((*METADATA_PREFIXES, *EVALUATION_PREFIXES)):
+                    self.unpacked(key)
+
+    def unpacked(self, key: str) -> Sparse:
+        if packed := self.packed.pop(key, None):
+            pairs = zip(packed.rows.tolist(), packed.values.to_pylist(), strict=True)
+            self[key] = {row: value for row, value in pairs if value is not None} | (self.get(key) or {})
+        return self.get(key) or {}
+
     def put_each(self, objects: Iterable[Json]) -> None:
         for row, values in enumerate(objects):
             if values:
@@ -39,7 +67,7 @@ class Attributes(dict[str, Sparse | None]):
 
     def put_columns(self, columns: dict[str, Values]) -> None:
         for key, values in columns.items():
-            if (column := self[key]) is not None:
+            if (column := self[key]) is not None and values.count(None) < len(values):
                 column.update({row: value for row, value in enumerate(values) if value is not None and value != ""})
 
 
@@ -47,12 +75,12 @@ class Attributes(dict[str, Sparse | None]):
 class RawSpans:
     conventions: Conventions
     places: list[Place] = field(default_factory=list)
-    trace_ids: list[Any] = field(default_factory=list)
-    span_ids: list[Any] = field(default_factory=list)
-    parent_ids: list[Any] = field(default_factory=list)
-    names: list[Any] = field(default_factory=list)
-    starts: list[Any] = field(default_factory=list)
-    ends: list[Any] = field(default_factory=list)
+    trace_ids: Column = field(default_factory=list)
+    span_ids: Column = field(default_factory=list)
+    parent_ids: Column = field(default_factory=list)
+    names: Column = field(default_factory=list)
+    starts: Column = field(default_factory=list)
+    ends: Column = field(default_factory=list)
     read_times: Callable[[Values], pa.Array] = times
     of_traces: bool = False
     """The rows are not spans, and only carry the fields of a whole trace."""

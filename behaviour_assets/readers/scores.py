@@ -15,7 +15,7 @@ from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.records import Place, Refusal
 from behaviour_assets.readers.rows import Rows, checked
 from behaviour_assets.readers.timestamps import times
-from behaviour_assets.readers.values import NO_TEXT, Json, Values, flags, ids, numbers, texts
+from behaviour_assets.readers.values import NO_TEXT, Json, Values, as_list, flags, ids, numbers, texts
 
 _PASSING = ("true", "pass", "passed", "yes", "correct")
 _FAILING = ("false", "fail", "failed", "no", "incorrect")
@@ -62,20 +62,25 @@ def evaluation_event(values: Json, time: Any, trace_id: Any, span_id: Any) -> Js
 
 def scores_on_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
     """GenAI evaluation events and OpenInference's numbered attributes. An event on a root scores the trace."""
+    numbered = _numbered(raw)
+    if not numbered and not raw.evaluations:
+        return iter(())
+    traces, spans, parents, starts, ends = map(
+        as_list, (raw.trace_ids, raw.span_ids, raw.parent_ids, raw.starts, raw.ends)
+    )
     found: list[tuple[int, Json]] = []
     for row, time, values in raw.evaluations:
-        span_id = raw.span_ids[row] if raw.parent_ids[row] else None
-        if score := evaluation_event(values, time or raw.ends[row] or raw.starts[row], raw.trace_ids[row], span_id):
+        span_id = spans[row] if parents[row] else None
+        if score := evaluation_event(values, time or ends[row] or starts[row], traces[row], span_id):
             found.append((row, score))
-    numbered = _numbered(raw)
     threads = Fields(raw).column("thread_id", texts).to_pylist() if numbered else []
     for (row, target, _), parts in numbered.items():
         score = {"name": parts.get("name"), "value": parts.get("score"), "label": parts.get("label")}
-        score |= {"time": raw.ends[row] or raw.starts[row], "human": parts.get("annotator_kind") == "HUMAN"}
+        score |= {"time": ends[row] or starts[row], "human": parts.get("annotator_kind") == "HUMAN"}
         if target == "session":
             score["thread_id"] = threads[row]
         else:
-            score |= {"trace_id": raw.trace_ids[row], "span_id": None if target else raw.span_ids[row]}
+            score |= {"trace_id": traces[row], "span_id": None if target else spans[row]}
         found.append((row, score))
     return scores_from_rows([raw.places[row] for row, _ in found], [score for _, score in found])
 

@@ -1,7 +1,6 @@
 """Turns raw spans of any format into the canonical table."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +13,7 @@ from behaviour_assets.readers.raw import RawSpans, Sparse
 from behaviour_assets.readers.records import Refusal
 from behaviour_assets.readers.rows import Rows, checked
 from behaviour_assets.readers.usage import usage_columns
-from behaviour_assets.readers.values import each_distinct, flags, ids, rows_of, text, texts, where
+from behaviour_assets.readers.values import Values, as_list, each_distinct, flags, ids, rows_of, text, texts, where
 
 _TRACE_FIELDS = ("project", "release", "service", "environment", "agent", "thread_id", "user_id", "exit_status")
 _NO_IDS = pa.array(["0" * 16, "0" * 32])
@@ -48,10 +47,12 @@ def canonical_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
     yield from checked(SPANS, columns, raw.places, faults)
 
 
-def _unread(given: list[Any], column: pa.Array) -> pa.Array:
+def _unread(given: Values, column: pa.Array) -> pa.Array:
     if not column.null_count:
         return column.is_null()
-    is_given = pa.array([bool(value) and value != "0" and not str(value).startswith("1970") for value in given], FLAG)
+    is_given = pa.array(
+        [bool(value) and value != "0" and not str(value).startswith("1970") for value in as_list(given)], FLAG
+    )
     return pc.and_(is_given, column.is_null())
 
 

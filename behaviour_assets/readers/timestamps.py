@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from behaviour_assets.model.tables import TIME
 from behaviour_assets.model.times import END_OF_TIME, SECOND, to_nanoseconds
-from behaviour_assets.readers.values import WRONG_TYPE, Values, texts, where
+from behaviour_assets.readers.values import WRONG_TYPE, Values, as_list, texts, where
 
 _COUNT = re.compile(r"\d{1,20}(\.\d{1,12})?([eE]\+?\d{1,2})?", re.ASCII)
 _BELOW_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
@@ -22,7 +22,7 @@ def nanoseconds(values: Values) -> pa.Array:
     try:
         column = pa.array(values).cast(TIME)
     except WRONG_TYPE:
-        column = pa.array([_time(value, in_nanoseconds=True) for value in values], TIME)
+        column = pa.array([_time(value, in_nanoseconds=True) for value in as_list(values)], TIME)
     return _in_range(column)
 
 

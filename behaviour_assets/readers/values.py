@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from behaviour_assets.model.tables import FLAG, INTEGER, NUMBER, TEXT
 
-Values = Sequence[Any]
+Values = Sequence[Any] | pa.Array
 Json = dict[str, Any]
 
 NO_TEXT = pa.scalar(None, TEXT)
@@ -69,11 +69,16 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def as_list(values: Values) -> Sequence[Any]:
+    listed: Sequence[Any] = values.to_pylist() if isinstance(values, pa.Array) else values
+    return listed
+
+
 def texts(values: Values) -> pa.Array:
     try:
         column = pa.array(values, TEXT)
     except WRONG_TYPE:
-        return pa.array([text(value) for value in values], TEXT)
+        return pa.array([text(value) for value in as_list(values)], TEXT)
     if pc.min(pc.binary_length(column)).as_py() == 0:
         return pc.if_else(pc.equal(column, ""), NO_TEXT, column)
     return column
@@ -81,9 +86,10 @@ def texts(values: Values) -> pa.Array:
 
 def numbers(values: Values) -> pa.Array:
     try:
-        column = pa.array(values, TEXT if values and isinstance(values[0], str) else NUMBER).cast(NUMBER)
+        first = next(filter(None, values), None) if isinstance(values, list) else ""
+        column = (texts(values) if isinstance(first, str) else pa.array(values, NUMBER)).cast(NUMBER)
     except WRONG_TYPE:
-        return pa.array([number(value) for value in values], NUMBER)
+        return pa.array([number(value) for value in as_list(values)], NUMBER)
     return where(pc.is_finite(column), column)
 
 
@@ -99,7 +105,7 @@ def counts(values: Values) -> pa.Array:
 
 def flags(values: Values) -> pa.Array:
     try:
-        return pa.array(values, FLAG)
+        return pa.array(as_list(values), FLAG)
     except WRONG_TYPE:
         return each_distinct(flag, texts(values), FLAG)
 
