@@ -1,7 +1,98 @@
 """Runtime controls."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.analysis.comparison import newest_release
+from behaviour_assets.api.control_records import control_rows
+from behaviour_assets.api.control_rows import ControlRows
+from behaviour_assets.api.frames import with_times
+from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.workspace import Workspace
+from behaviour_assets.model.cells import Release
+from behaviour_assets.model.controls import CONTROL_HISTORY, ControlResult
+from behaviour_assets.model.cut import Cut
+from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.settings.controls import Control
+from behaviour_assets.model.times import Moment
+
+_NO_SUCH_RELEASE = Release("\0", "\0")
 
 
 class Controls(Workspace):
-    pass
+    def controls(
+        self,
+        at: Moment | None = None,
+        *,
+        release: str | None = None,
+        stream: str | None = None,
+        cut: str | Cut | None = None,
+    ) -> pd.DataFrame:
+        """One row per control. `release` is the one for `per_release` controls, and `cut` is added to each one's own.
+
+        The evaluations join the history, unless a run is writing or the store is read-only: `kept` says so.
+        """
+        reader, terms = Reader(self, at), Cut.parse(cut)
+        judged = reader.judged_release(release, stream, until=reader.now) if release or stream else None
+        controls = [
+            control.model_copy(update={"cut": str(control.terms & terms)}) for control in self.settings.controls
+        ]
+        results = evaluate_controls(reader, judged, controls)
+        rows = CONTROL_HISTORY.from_rows(control_rows(results, self.clock()))
+        return _frame(rows).assign(kept=keep_evaluations(reader, results))
+
+    def control_history(self, name: str, *, limit: int | None = None) -> pd.DataFrame:
+        """The kept evaluations of a control, or the newest `limit`, oldest first. It may have left the settings."""
+        snapshot, rows = self.store.snapshot(), CONTROL_HISTORY.schema.empty_table()
+        for day in sorted({file.day or 0 for file in snapshot.files(CONTROL_HISTORY)}, reverse=True):
+            if limit is None or len(rows) < limit:
+                rows = pa.concat_tables([snapshot.read(CONTROL_HISTORY, None, {day}, pc.field("name") == name), rows])
+        if not len(rows) and name not in (known := {control.name for control in self.settings.controls}):
+            known.update(pc.unique(snapshot.read(CONTROL_HISTORY, ["name"])["name"]).to_pylist())
+            raise BehaviourError(f"there is no control {name!r}; there are: {', '.join(sorted(known)) or 'none'}")
+        rows = rows.sort_by([(key, "ascending") for key in ("evaluated_at", "window_end", "stream", "release")])
+        return _frame(rows if limit is None else rows.slice(max(0, len(rows) - limit)))
+
+
+def evaluate_controls(
+    reader: Reader, release: Release | None = None, controls: Sequence[Control] | None = None
+) -> list[ControlResult]:
+    """At `reader.now`, over all traffic; `per_release` ones over `release`, by default the newest. Keeps nothing."""
+    controls = reader.settings.controls if controls is None else controls
+    rows = ControlRows(reader.workspace, reader, controls, reader.now)
+    if release is None and any(control.per_release for control in controls):
+        release = newest_release(reader.history, until=reader.now)
+
+    def result_of(control: Control) -> ControlResult:
+        if not control.per_release or release:
+            return rows.evaluate(control, release if control.per_release else None)
+        nothing = rows.evaluate(control, _NO_SUCH_RELEASE)
+        return replace(nothing, release=None, reason="no trace has a release")
+
+    return list(map(result_of, controls))
+
+
+def keep_evaluations(reader: Reader, results: Sequence[ControlResult]) -> bool:
+    """Adds results to the history. False if that would mean waiting for a run, or the store cannot be written."""
+
+    def give_up() -> None:
+        raise BlockingIOError
+
+    if not results or not reader.snapshot.manifest.versions:
+        return False
+    rows = CONTROL_HISTORY.from_rows(control_rows(results, reader.workspace.clock()))
+    try:
+        with reader.workspace.store.writing(give_up) as writer:
+            writer.append(CONTROL_HISTORY, rows)
+            writer.publish()
+    except (OSError, BehaviourError):
+        return False
+    return True
+
+
+def _frame(rows: pa.Table) -> pd.DataFrame:
+    return with_times(CONTROL_HISTORY.frame(rows), "window_start", "window_end", "evaluated_at")

@@ -1,0 +1,1 @@
+"""Runtime controls: the rows of each data model, and a control's result on them."""

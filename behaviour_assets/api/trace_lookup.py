@@ -1,0 +1,52 @@
+"""Loads rows of the counter table for controls and the audit: by time, or by the ids that other rows name."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.analysis.arrays import Values, flags, integers, whole
+from behaviour_assets.analysis.rows import spread_metadata, stored_columns
+from behaviour_assets.analysis.traces import trace_keys
+from behaviour_assets.api.intake import packed
+from behaviour_assets.model.results import COUNTER_TABLE
+from behaviour_assets.model.times import DAY
+from behaviour_assets.store.parquet import DataFile
+from behaviour_assets.store.snapshot import Snapshot
+
+TRACE_FIELDS = COUNTER_TABLE.schema.names
+
+_ROWS_AT_ONCE = 500_000
+
+
+def traces_between(
+    snapshot: Snapshot, columns: Collection[str], since: int, until: int, where: pc.Expression | None = None
+) -> pa.Table:
+    """Those that start in a range. `columns` may name keys of the metadata, as a cut does."""
+    inside = (pc.field("start") >= since) & (pc.field("start") < until)
+    days = range(since // DAY, (until - 1) // DAY + 1)
+    rows = snapshot.read(COUNTER_TABLE, stored_columns(columns), days, inside if where is None else inside & where)
+    return spread_metadata(rows, columns)
+
+
+def traces_named(
+    snapshot: Snapshot, columns: Collection[str], until: int, trace_ids: Values, thread_ids: Values
+) -> pa.Table:
+    """Those with one of the trace ids or thread ids, however old."""
+    keys, thread_ids = trace_keys(trace_ids.drop_null()), whole(thread_ids.drop_null())
+    files = snapshot.files(COUNTER_TABLE, range(until // DAY + 1)) if len(keys) or len(thread_ids) else []
+
+    def read(some: Sequence[DataFile], names: Sequence[str]) -> pa.Table:
+        return snapshot.folder.read(COUNTER_TABLE, some, names)
+
+    found = [read([], stored_columns(columns))]
+    for some in packed(files, lambda file: file.rows, _ROWS_AT_ONCE):
+        ids = read(some, ["start", *["trace_key"] * bool(len(keys)), *["thread_id"] * bool(len(thread_ids))])
+        named = flags(pc.is_in(ids["trace_key"], pa.array(keys))) if len(keys) else np.zeros(len(ids), bool)
+        if len(thread_ids):
+            named = named | flags(pc.is_in(ids["thread_id"], thread_ids))
+        named = named & (integers(ids["start"], 0) < until)
+        masks = np.split(named, np.cumsum([file.rows for file in some])[:-1])
+        found += [read([f], found[0].column_names).filter(m) for f, m in zip(some, masks, strict=True) if m.any()]
+    return spread_metadata(pa.concat_tables(found), columns)
