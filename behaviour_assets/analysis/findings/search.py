@@ -1,0 +1,133 @@
+"""Decides which counters moved, with false alarms controlled over all counters and segments together."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from behaviour_assets.analysis.arrays import Flags, Integers, Numbers
+from behaviour_assets.analysis.findings.evidence import Evidence
+from behaviour_assets.analysis.findings.groups import dot, share, sum_by
+from behaviour_assets.analysis.findings.mix import split_change
+from behaviour_assets.analysis.findings.results import Finding
+from behaviour_assets.analysis.findings.screen import Screen
+from behaviour_assets.analysis.findings.traffic import Reading, Traffic
+from behaviour_assets.model.counters import Behaviour, Sensitivity
+from behaviour_assets.model.settings.findings import FindingOptions
+
+_FALSE_ALARMS = {"low": 0.001, "normal": 0.004, "high": 0.02}
+_SHARE_OF_BAND = 0.4
+_SUPPORTING_Z = 2.33
+_SUPPORTING_CORRELATION = 0.5
+_EXAMPLES = 3
+
+
+class Limits(NamedTuple):
+    false_alarms: float
+    """The chance of any finding where nothing changed."""
+    least_effect: float
+    minimum: int
+
+    @classmethod
+    def of(cls, sensitivity: Sensitivity, options: FindingOptions) -> "Limits":
+        least = _SHARE_OF_BAND * sensitivity.share if options.least_effect is None else options.least_effect / 100
+        return cls(_FALSE_ALARMS[sensitivity.name], least, sensitivity.minimum)
+
+    def threshold(self, tests: float) -> float:
+        """The deviate that one of so many tests must reach (Bonferroni)."""
+        return -NormalDist().inv_cdf(self.false_alarms / (2 * max(tests, 1)))
+
+
+class Move(NamedTuple):
+    segment: int
+    evidence: Evidence
+    supporting: bool = False
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return self.evidence.reading.behaviour
+
+    @property
+    def way(self) -> tuple[Behaviour, int]:
+        return self.behaviour, self.evidence.direction
+
+
+def against_reference(reading: Reading, segment: int) -> Evidence:
+    traffic = reading.traffic
+    cells = traffic.cells_of(segment)
+    return Evidence(reading, cells, traffic.cell_stratum[cells], traffic.cell_in_release[cells].astype(np.int64))
+
+
+def tests_in(z: Numbers) -> int:
+    return int(np.count_nonzero(~np.isnan(z)))
+
+
+def find_moves(traffic: Traffic, screen: Screen, limits: Limits) -> list[Move]:
+    threshold = limits.threshold(tests_in(screen.z))
+    moves = []
+    for segment, column in np.argwhere(np.abs(screen.z) >= threshold).tolist():
+        evidence = against_reference(traffic.reading(screen.behaviours[column]), segment)
+        if evidence.is_at_least(limits.least_effect) and evidence.z >= threshold:
+            moves.append(Move(segment, evidence))
+    return moves
+
+
+def find_supporting(lead: Move, screen: Screen, limits: Limits, known: set[Behaviour]) -> list[Move]:
+    """Other counters of the lead's segment that go with it from trace to trace, and moved as that predicts.
+
+    These need less evidence. They cannot raise a false alarm, since there is none without a lead.
+    """
+    traffic = lead.evidence.reading.traffic
+    traces = traffic.segments[lead.segment].traces & traffic.in_release
+    moves = []
+    for column in np.flatnonzero(np.abs(screen.z[lead.segment]) >= _SUPPORTING_Z):
+        if (behaviour := screen.behaviours[column]) not in known:
+            evidence = against_reference(traffic.reading(behaviour), lead.segment)
+            together = evidence.direction * lead.evidence.direction
+            if (
+                evidence.is_at_least(limits.least_effect)
+                and together * _correlation(lead.evidence.reading, evidence.reading, traces) >= _SUPPORTING_CORRELATION
+                and evidence.z >= _SUPPORTING_Z
+            ):
+                moves.append(Move(lead.segment, evidence, supporting=True))
+    return moves
+
+
+def _correlation(first: Reading, second: Reading, traces: Flags) -> float:
+    """Of logarithms, inside profiles."""
+    traces = traces & ~np.isnan(first.values + second.values)
+    profile = first.traffic.profile[traces]
+    logs = np.log1p([first.values[traces], second.values[traces]])
+    logs -= share(sum_by(profile, logs), np.bincount(profile))[:, profile]
+    return float(share(dot(logs[0], logs[1]), np.sqrt(dot(logs, logs).prod())))
+
+
+def to_finding(move: Move) -> Finding:
+    traffic = move.evidence.reading.traffic
+    segment, reading = traffic.segments[move.segment], move.evidence.reading
+    # The means are those of the bands under the segment's cut, whichever traces the test could use.
+    change = split_change(
+        Reading(traffic, move.behaviour, traffic.values(move.behaviour)) if len(reading.missing) else reading,
+        move.evidence.cells,
+    )
+    return Finding(
+        *move.behaviour,
+        segment=segment.term and str(segment.term),
+        p_value=max(math.erfc(move.evidence.z / math.sqrt(2)), 1e-300),
+        examples=examples(reading, np.flatnonzero(segment.traces & traffic.in_release), move.evidence.direction),
+        supporting=move.supporting,
+        **change._asdict(),
+    )
+
+
+def examples(reading: Reading, traces: Integers, direction: int) -> tuple[str, ...]:
+    """The ids of those traces that lie furthest in a direction, the newest first among equals."""
+    traces = traces[::-1]
+    values = np.nan_to_num(direction * reading.values[traces], nan=-np.inf)
+    least = direction * np.nanmean(reading.values[traces])
+    ids: list[str] = []
+    while len(ids) < _EXAMPLES and values[best := values.argmax()] >= least - 1e-9:
+        ids.append(reading.traffic.rows["trace_id"][int(traces[best])].as_py())
+        values[best] = -np.inf
+    return tuple(ids)

@@ -1,0 +1,198 @@
+"""Two samples as one, sorted into cells of like traces, with each counter's values on them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode, integers
+from behaviour_assets.analysis.findings.groups import crossed, dense, members, share
+from behaviour_assets.analysis.findings.segments import COLUMNS, LEAST_SEGMENT, divide
+from behaviour_assets.analysis.samples import Sample, behaviours_of
+from behaviour_assets.model.counters import COUNTERS, Behaviour
+from behaviour_assets.model.settings.findings import FindingOptions
+from behaviour_assets.model.times import END_OF_TIME, HOUR
+
+_MOST_TOOLS = 40
+_LEAST_MATCHED = 0.1
+_LEAST_LABELLED = 40
+
+
+class Traffic:
+    """The reference's traces, then the release's. A cell holds those of one side and hour that no segment parts."""
+
+    def __init__(self, reference: Sample, release: Sample, options: FindingOptions) -> None:
+        self.reference, self.release, self.options = reference, release, options
+        columns = [*COLUMNS, "start", "thread_id", "trace_id"]
+        self.rows = pa.concat_tables([reference.rows.select(columns), release.rows.select(columns)])
+        self.in_release = np.arange(len(self.rows)) >= len(reference)
+        self.start = integers(self.rows["start"], 0)
+        self.profile, self.segments = divide(self.rows, self.in_release, options)
+
+        kind = self.profile
+        for segment in self.segments[1:]:
+            kind = kind if segment.is_traffic else crossed(kind, segment.traces)
+        hour = self.start // HOUR
+        self.cell = crossed(kind, 2 * dense(hour - hour.min()) + self.in_release)
+        self.cell_trace = members(self.cell)
+        """One trace of each cell."""
+        self.cell_size = np.bincount(self.cell).astype(float)
+        self.cell_hour: Integers = hour[self.cell_trace]
+        self.cell_profile: Integers = self.profile[self.cell_trace]
+        self.cell_in_release: Flags = self.in_release[self.cell_trace]
+        self._readings: dict[Behaviour, Reading] = {}
+
+    @cached_property
+    def behaviours(self) -> list[Behaviour]:
+        """Those of the bands, and further tools, since a small agent's tools are rare in the whole."""
+        listed = [each for each in behaviours_of(self.release, self.reference) if not COUNTERS[each.counter].guard]
+        banded = {each.key for each in listed if each.counter == "uses_tool"}
+        users = self.release.tool_traces + self.reference.tool_traces
+        others = [tool for tool in users if tool not in banded and users[tool] >= 2 * LEAST_SEGMENT]
+        others = sorted(others, key=lambda tool: (-users[tool], tool))[: _MOST_TOOLS - len(banded)]
+        return listed + [Behaviour(counter, tool) for counter in ("calls_of_tool", "uses_tool") for tool in others]
+
+    @cached_property
+    def cell_stratum(self) -> Integers:
+        """Cells are compared inside a profile, and inside an hour too where both sides served that profile."""
+        firsts, lasts = np.full((2, self.profile.max() + 1), END_OF_TIME), np.zeros((2, self.profile.max() + 1), int)
+        for side, traces in enumerate((slice(len(self.reference)), slice(len(self.reference), None))):
+            np.minimum.at(firsts[side], self.profile[traces], self.start[traces])
+            np.maximum.at(lasts[side], self.profile[traces], self.start[traces])
+        overlaps = (firsts.max(axis=0) <= lasts.min(axis=0))[self.cell_profile]
+        if not overlaps.any():
+            return self.cell_profile
+        slot = crossed(self.cell_profile, self.cell_hour - self.cell_hour.min())
+        released, earlier = self._side_sizes(slot)
+        # A few stragglers of the reference are no fair match for a busy hour of the release.
+        shared = overlaps & ((released > 0) & (earlier >= _LEAST_MATCHED * released))[slot]
+        matched = crossed(self.cell_profile, np.where(shared, slot + 1, 0))
+        keeps_enough = self._information(matched) >= _LEAST_MATCHED * self._information(self.cell_profile)
+        return crossed(self.cell_profile, np.where(shared & keeps_enough[self.cell_profile], slot + 1, 0))
+
+    @cached_property
+    def thread(self) -> Integers | None:
+        """A code for each trace's thread, or None where no two traces share one."""
+        codes, names = encode(self.rows["thread_id"])
+        alone = codes == NONE
+        sizes = np.bincount(codes + 1)[codes + 1]
+        # An id that a whole profile shares on each side is a constant in the tracing code, not a conversation.
+        group = 2 * self.profile + self.in_release
+        varied = np.bincount(self.profile, ~alone & (sizes < np.bincount(group)[group])) > 0
+        alone |= (~varied & (np.bincount(self.profile) >= _LEAST_LABELLED))[self.profile]
+        if (alone | (sizes == 1)).all():
+            return None
+        return np.where(alone, len(names) + np.cumsum(alone), codes)
+
+    def values(self, behaviour: Behaviour) -> Numbers:
+        return np.concatenate([self.reference.values(behaviour), self.release.values(behaviour)])
+
+    def comparable_values(self, behaviour: Behaviour) -> Numbers:
+        values = self.values(behaviour)
+        if COUNTERS[behaviour.counter].needs_content and np.isnan(values).any():
+            # Runs with no tool call never lack a value, so they would weigh more on the side with less content.
+            values[self.values(Behaviour("tool_calls")) == 0] = np.nan
+        return values
+
+    def reading(self, behaviour: Behaviour) -> "Reading":
+        """Kept, so ask only for the counters that get a closer look."""
+        if behaviour not in self._readings:
+            self._readings[behaviour] = Reading(self, behaviour, self.comparable_values(behaviour))
+        return self._readings[behaviour]
+
+    def cells_of(self, segment: int) -> Integers:
+        return np.flatnonzero(self.segments[segment].traces[self.cell_trace])
+
+    def _side_sizes(self, groups: Integers) -> tuple[Numbers, Numbers]:
+        released = np.asarray(np.bincount(groups, self.cell_size * self.cell_in_release), float)
+        return released, np.bincount(groups, self.cell_size) - released
+
+    def _information(self, strata: Integers) -> Numbers:
+        """For each profile, as `segments.information`."""
+        released, earlier = self._side_sizes(strata)
+        owner = self.cell_profile[members(strata)]
+        return np.asarray(np.bincount(owner, share(released * earlier, released + earlier)), float)
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One counter on the traffic. Most counters are 0 on most traces, so the work is done on the others."""
+
+    traffic: Traffic
+    behaviour: Behaviour
+    values: Numbers
+    """NaN where a trace has none."""
+
+    @property
+    def is_share(self) -> bool:
+        return COUNTERS[self.behaviour.counter].kind == "share"
+
+    @cached_property
+    def missing(self) -> Integers:
+        return np.flatnonzero(np.isnan(self.values))
+
+    @cached_property
+    def positive(self) -> Integers:
+        return np.flatnonzero(self.values > 0)
+
+    @cached_property
+    def count(self) -> Numbers:
+        """The traces with a value, by cell."""
+        size = self.traffic.cell_size
+        return size - np.bincount(self.traffic.cell[self.missing], minlength=len(size)) if len(self.missing) else size
+
+    @cached_property
+    def total(self) -> Numbers:
+        return self._by_cell(self._positive_values)
+
+    @cached_property
+    def ranks(self) -> Numbers:
+        """Of the positive values: the midrank in their profile, from 0 to 1, less the midrank of 0."""
+        if self.is_share or not len(self.positive):
+            return np.full(len(self.positive), 0.5)
+        traffic, level = self.traffic, self._positive_values.astype(np.int64)
+        level = dense(level) + 1 if level.max() > 100 else level
+        sizes = np.bincount(traffic.cell_profile, self.count)
+        levels = level.max() + 1
+        place = traffic.profile[self.positive] * levels + level
+        counts = np.bincount(place, minlength=len(sizes) * levels).reshape(-1, levels)
+        counts[:, 0] = sizes - counts.sum(axis=1)
+        midranks = share(counts.cumsum(axis=1) - counts / 2, sizes[:, None])
+        return np.asarray((midranks - midranks[:, :1]).ravel()[place])
+
+    @cached_property
+    def rank_sums(self) -> tuple[Numbers, Numbers]:
+        """By cell: of the ranks, and of their squares."""
+        if self.is_share:
+            return self.total / 2, self.total / 4
+        return self._by_cell(self.ranks), self._by_cell(self.ranks * self.ranks)
+
+    @cached_property
+    def rank_cubes(self) -> Numbers:
+        return self._by_cell(self.ranks * self.ranks * self.ranks)
+
+    @cached_property
+    def log_sums(self) -> tuple[Numbers, Numbers]:
+        """By cell: of the logarithms of 1 + value, and of their squares. A share stays as it is."""
+        if self.is_share:
+            return self.total, self.total
+        logs = np.log1p(self._positive_values)
+        return self._by_cell(logs), self._by_cell(logs * logs)
+
+    @cached_property
+    def trace_ranks(self) -> Numbers:
+        ranks = np.zeros(len(self.values))
+        ranks[self.positive] = self.ranks
+        return ranks
+
+    @cached_property
+    def _positive_values(self) -> Numbers:
+        return self.values[self.positive]
+
+    @cached_property
+    def _positive_cells(self) -> Integers:
+        return self.traffic.cell[self.positive]
+
+    def _by_cell(self, positives: Numbers) -> Numbers:
+        return np.asarray(np.bincount(self._positive_cells, positives, len(self.traffic.cell_size)), float)
