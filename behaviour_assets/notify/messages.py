@@ -11,10 +11,11 @@ from behaviour_assets.model.wording import printable
 
 _LONGEST_LINE = 400
 _LOOKALIKES = str.maketrans("*`~|[]\\", "\u2217\u02cb\u223c\u00a6\uff3b\uff3d\u29f5")
+_EMPHASIS = re.compile(r"(?<![^\W_])_|_(?![^\W_])")  # inside a word, an underscore is never markup
 _MARKUP = (
     (re.compile(r"<(?![\d=.\s])"), "\u2039"),  # a tag, a link or a mention, but not `duration:<5`
     (re.compile(r"(?<![A-Za-z\d])@|@(?!\d)"), "\uff20"),  # but not the release `app@1.2.0`
-    (re.compile(r"(?<![^\W_])_|_(?![^\W_])"), "\uff3f"),  # inside a word it is never emphasis
+    (_EMPHASIS, "\uff3f"),
     (re.compile(r"(?<!\w)#|&(?=#?\w+;)|:(?=//|[\w+-]*[a-z][\w+-]*:)|(?<=www)\.", re.IGNORECASE), "\\g<0>\u200b"),
 )
 
@@ -24,6 +25,9 @@ class Line(NamedTuple):
     """May hold names from traces."""
     url: str | None = None
     """One that we built from the settings, which alone may become a link."""
+
+    def __str__(self) -> str:
+        return inert(self.text) + (f" {_EMPHASIS.sub('%5F', self.url)}" if self.url else "")
 
 
 def inert(text: str) -> str:
@@ -52,8 +56,7 @@ class Message:
     def of(
         cls, event: str, incident: str, time: int, title: str, lines: Iterable[Line], facts: dict[str, Any]
     ) -> "Message":
-        text = "\n".join(inert(line.text) + (f" {line.url}" if line.url else "") for line in lines)
-        return cls(event, incident, time, inert(title), text, facts)
+        return cls(event, incident, time, inert(title), "\n".join(map(str, lines)), facts)
 
     @classmethod
     def loads(cls, stored: str) -> "Message":

@@ -194,14 +194,14 @@ class AlertSettings(Section):
 
     @field_validator("heartbeat_url")
     @classmethod
-    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+    def _heartbeat_is_http(cls, url: SecretStr | None) -> SecretStr | None:
         if url is not None and not _HTTP_URL.fullmatch(url.get_secret_value().strip()):
             raise ValueError("must be an http(s) URL")
         return url and SecretStr(url.get_secret_value().strip())
 
     @field_validator("alerts")
     @classmethod
-    def _have_their_own_names(cls, rules: tuple[AlertRule, ...]) -> tuple[AlertRule, ...]:
+    def _rules_have_their_own_names(cls, rules: tuple[AlertRule, ...]) -> tuple[AlertRule, ...]:
         if twice := [name for name, uses in Counter(rule.name for rule in rules).items() if uses > 1]:
             raise ValueError(f"two rules are named {twice[0]!r}")
         return rules
