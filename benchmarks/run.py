@@ -1,4 +1,4 @@
-"""Times `behaviour run` beside the DuckDB and pandas baselines, then the commands that read. Needs Linux and 12 GB of disk."""
+"""Times `behaviour run` beside the DuckDB and pandas baselines, then the commands that read. Needs 12 GB of disk."""
 
 import sys
 from argparse import Namespace

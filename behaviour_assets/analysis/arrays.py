@@ -56,6 +56,28 @@ def run_starts(*keys: npt.NDArray[Any]) -> Flags:
     return starts
 
 
+def distinct(values: Integers) -> Integers:
+    """Sorted. Several times faster than `np.unique`, which hashes."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
+def among(values: Integers, others: Integers) -> Flags:
+    """As `np.isin`, and much faster on digests."""
+    return flags(pc.is_in(values, pa.array(others, pa.int64())))
+
+
+def in_order(rows: pa.Table, *columns: str) -> pa.Table:
+    """Sorted. Rows mostly come in time order already, and then the result is a few slices that need no copy."""
+    keys = rows.select(columns).combine_chunks()
+    order = integers(pc.sort_indices(keys, [(name, "ascending") for name in columns]), 0)
+    firsts = np.flatnonzero(np.diff(order, prepend=-2) != 1)
+    if not 0 < len(firsts) <= 1 + len(rows) // 2000:
+        return rows.take(order)
+    sizes = np.diff(firsts, append=len(rows))
+    return pa.concat_tables(rows.slice(first, size) for first, size in zip(order[firsts], sizes, strict=True))
+
+
 def place_in_run(starts: Flags) -> Integers:
     """0 at the start of each run, then 1, 2 and so on."""
     rows = np.arange(len(starts))
@@ -80,7 +102,7 @@ def distinct_lists(group: Integers, values: Values, groups: int) -> pa.Array:
     """One sorted list per group, of its distinct values."""
     codes, names = encode_in_order(values)
     known = codes != NONE
-    owner, code = np.divmod(np.unique(group[known] * len(names) + codes[known]), max(len(names), 1))
+    owner, code = np.divmod(distinct(group[known] * len(names) + codes[known]), max(len(names), 1))
     return lists(owner, names.take(code), groups)
 
 

@@ -89,16 +89,11 @@ def half_intervals(values: Numbers, counter: str, sensitivity: Sensitivity) -> t
 
 def set_bands(reference: Sample, release: Sample, sensitivity: Sensitivity) -> list[Band]:
     """The release only helps to choose the counters."""
-    bands = []
-    for behaviour in behaviours_of(release, reference):
-        values, reason = _usable_values(reference, behaviour, sensitivity.minimum)
-        if reason:
-            bands.append(Band(*behaviour, reason))
-        else:
-            bands.append(
-                Band(*behaviour, None, float(values.mean()), band_width(values, behaviour.counter, sensitivity))
-            )
-    return bands
+    behaviours = behaviours_of(release, reference)
+    for behaviour in behaviours:
+        if (behaviour, sensitivity) not in reference.memo:
+            reference.memo[behaviour, sensitivity] = _band(reference, behaviour, sensitivity)
+    return [reference.memo[behaviour, sensitivity] for behaviour in behaviours]
 
 
 def judge(release: Sample, bands: Iterable[Band], sensitivity: Sensitivity) -> list[CounterVerdict]:
@@ -112,6 +107,13 @@ def release_status(counters: Sequence[CounterVerdict]) -> str:
         return "no_baseline"
     statuses = {row.status for row in counters if not row.guard}
     return next((status for status in ("outside", "inside") if status in statuses), "below_minimum")
+
+
+def _band(reference: Sample, behaviour: Behaviour, sensitivity: Sensitivity) -> Band:
+    values, reason = _usable_values(reference, behaviour, sensitivity.minimum)
+    if reason:
+        return Band(*behaviour, reason)
+    return Band(*behaviour, None, float(values.mean()), band_width(values, behaviour.counter, sensitivity))
 
 
 def _judge_counter(release: Sample, band: Band, sensitivity: Sensitivity) -> CounterVerdict:

@@ -98,12 +98,17 @@ def _candidates(history: History, judged: Comparison, view: View, horizon: int) 
 def count_settled(history: History, release: Release, view: View) -> int:
     """The release's settled traces under the cut, from `since` to `until`, with no window and no cap."""
     days = history.days(release, view.since or 0, view.until)
-    return sum(len(settled_in_view(rows, view)) for day in days for rows in history.load(Cell(release, day)))
+    columns = ["start", "settles_at", *view.cut.columns(COUNTER_TABLE.schema.names)]
+    return sum(len(settled_in_view(rows, view)) for day in days for rows in history.load(Cell(release, day), columns))
 
 
 def draw_sample(history: History, release: Release, view: View, horizon: int = 0) -> Sample:
     """The release's newest settled traces under the cut, in its window."""
-    since = max(horizon, view.since or 0)
+    sample = _newest_traces(history, release, view, max(horizon, view.since or 0))
+    return history.shared((release, view.cut, view.now, sample.last_start, len(sample), sample.capped), sample)
+
+
+def _newest_traces(history: History, release: Release, view: View, since: int) -> Sample:
     stretches: list[pa.Table] = []
     size = 0
     for day in reversed(history.days(release, since, view.until)):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import Flags, Integers, flags, integers, whole
+from behaviour_assets.analysis.arrays import Flags, Integers, among, distinct, flags, integers, whole
 from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.analysis.samples import Sample
 from behaviour_assets.model.cells import Release
@@ -53,7 +53,7 @@ class Detections:
         """Forgets the matches of traces that late spans took out of this day of the release."""
         for (behaviour, matched_day), keys in self._matches.items():
             if matched_day == day:
-                self._matches[behaviour, day] = keys[np.isin(keys, trace_keys)]
+                self._matches[behaviour, day] = keys[among(keys, trace_keys)]
 
     def rows(self) -> pa.Table:
         return pa.concat_tables([DETECTIONS.schema.empty_table(), *self._rows.values()]).combine_chunks()
@@ -72,9 +72,9 @@ class Detections:
         if not len(rows):
             return
         keys, days = integers(sample.rows["trace_key"], 0)[rows], integers(sample.rows["start"], 0)[rows] // DAY
-        for day in np.unique(days).tolist():
+        for day in distinct(days).tolist():
             known = self._matches.get((behaviour, day), keys[:0])
-            self._matches[behaviour, day] = np.unique(np.concatenate([known, keys[days == day]]))
+            self._matches[behaviour, day] = distinct(np.concatenate([known, keys[days == day]]))
 
         stored = self._rows[behaviour]
         rows = rows[-STORED_ROWS:]

@@ -1,27 +1,35 @@
 """The counted traces as the analysis sees them: an index of releases and days, and a way to load one day."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import Integers, integers
+from behaviour_assets.analysis.samples import Sample
 from behaviour_assets.model.cells import NO_RELEASE, Cell, Release
 from behaviour_assets.model.times import DAY, END_OF_TIME
 
-Loader = Callable[[Cell], Iterator[pa.Table]]
-"""Gives a cell's counter rows that may be sampled, in stretches of bounded size, the newest stretch first.
 
-Each stretch is ordered by start and trace id.
-"""
+class Loader(Protocol):
+    def __call__(self, cell: Cell, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A cell's counter rows that may be sampled, in stretches of bounded size, the newest stretch first.
+
+        Each stretch is ordered by start, then by trace id where that is among the columns.
+        """
+
+
+_SAMPLES_KEPT = 4
 
 
 class History:
     def __init__(self, index: pd.DataFrame, load: Loader) -> None:
         """`index` holds rows of `release_index`."""
         self.load = load
+        self._samples: dict[Hashable, Sample] = {}
         self.index = index[(index["traces"] > 0) & (index["release"] != NO_RELEASE)].sort_values("first_start")
         self._code, releases = pd.MultiIndex.from_frame(self.index[["stream", "release"]]).factorize()
         self.releases = [Release(*pair) for pair in releases]
@@ -75,6 +83,13 @@ class History:
             if seen[place] < until:
                 yield self.releases[self._code[rows[place]]], int(seen[place])
 
+    def shared(self, identity: Hashable, sample: Sample) -> Sample:
+        """One object for the same traces, so that each day of a release reuses the work done on its reference."""
+        sample = self._samples[identity] = self._samples.pop(identity, sample)
+        if len(self._samples) > _SAMPLES_KEPT:
+            del self._samples[next(iter(self._samples))]
+        return sample
+
     def start_ranges(self, release: Release) -> tuple[Integers, Integers]:
         """The first and last trace start of each of the release's days."""
         rows = self._overlapping(release, 0, END_OF_TIME)
@@ -97,4 +112,4 @@ class History:
 
     def _starts(self, row: int) -> Iterator[Integers]:
         cell = Cell(self.releases[self._code[row]], int(self._first[row]) // DAY)
-        return (integers(stretch["start"], 0) for stretch in self.load(cell))
+        return (integers(stretch["start"], 0) for stretch in self.load(cell, ["start"]))

@@ -1,8 +1,10 @@
 """A sample of traces, and the values that each counter takes on it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +24,8 @@ class Sample:
     rows: pa.Table
     """Rows of the counter table, ordered by start and trace id."""
     capped: bool = False
+    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    """For small results that depend on this sample alone."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -38,9 +42,9 @@ class Sample:
         """One value per trace, NaN where it has none. A fixed rule gives 1 for a match."""
         counter, key = behaviour
         if counter in ("calls_of_tool", "uses_tool"):
-            entry = self._tool_entries(key)
-            calls = np.append(self._tool_counts, 0)[entry]
-            return (calls if counter == "calls_of_tool" else calls > 0).astype(float)
+            entries, values = self._entries_of(key), np.zeros(len(self))
+            values[self._tool_owners[entries]] = self._tool_counts[entries] if counter == "calls_of_tool" else 1
+            return values
         if counter == "has_tool_error_class":
             return numbers(self.rows[f"{key}_span"].is_valid())
         if counter in ("exit", "limit_exit"):
@@ -51,7 +55,9 @@ class Sample:
         """For some traces, the id of the span that shows the behaviour, where there is one."""
         counter = COUNTERS.get("has_loop" if behaviour.counter == "loop" else behaviour.counter)
         if counter and counter.by_tool:
-            return pick(pc.list_flatten(self.rows["tool_spans"]), self._tool_entries(behaviour.key)[rows])
+            entries, entry = self._entries_of(behaviour.key), np.full(len(self), NONE)
+            entry[self._tool_owners[entries]] = entries
+            return pick(pc.list_flatten(self.rows["tool_spans"]), entry[rows])
         if counter and counter.span:
             return pick(self.rows[counter.span.format(behaviour.key)], rows)
         return pa.nulls(len(rows), pa.string())
@@ -86,13 +92,10 @@ class Sample:
     def _tool_owners(self) -> Integers:
         return np.repeat(np.arange(len(self)), integers(pc.list_value_length(self.rows["tools"]), 0))
 
-    def _tool_entries(self, tool: str | None) -> Integers:
-        """For each trace, where the tool stands in the flattened lists."""
+    def _entries_of(self, tool: str | None) -> Integers:
+        """Where the tool stands in the flattened lists."""
         codes, names = self._tools
-        found = np.flatnonzero(codes == names.get(tool or "", NONE))
-        entries = np.full(len(self), NONE)
-        entries[self._tool_owners[found]] = found
-        return entries
+        return np.flatnonzero(codes == names.get(tool or "", NONE))
 
 
 EMPTY_SAMPLE = Sample(COUNTER_TABLE.schema.empty_table())

@@ -5,7 +5,7 @@ Nothing here recurses, so a chain may be any depth.
 
 import numpy as np
 
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, distinct
 
 
 def without_cycles(parent: Integers) -> Integers:
@@ -32,7 +32,7 @@ def has_beneath(parent: Integers, marked: Flags) -> Flags:
     found = np.zeros(len(parent), bool)
     frontier = parent[marked]
     while len(frontier := frontier[frontier != NONE]):
-        frontier = np.unique(frontier[~found[frontier]])
+        frontier = distinct(frontier[~found[frontier]])
         found[frontier] = True
         frontier = parent[frontier]
     return found

@@ -20,6 +20,11 @@ from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.times import END_OF_TIME, Moment, iso, parse_duration, to_nanoseconds
 
 _MOST_NAMES_SHOWN = 8
+_ONLY_FOR_STAGES = (
+    *("tool_spans", "error_span", "tool_error_span", "retry_span", "longest_run_span", "loop_span"),
+    *("unpriced_models", "exit_status", "priced_cost"),
+)
+"""No comparison reads these, and they are a third of the time that a sample takes to load."""
 
 
 class Terms(TypedDict, total=False):
@@ -36,7 +41,7 @@ class Terms(TypedDict, total=False):
 class Reader(StoredHistory):
     def __init__(self, workspace: Workspace, at: Moment | None = None) -> None:
         """`at` stands in for now."""
-        super().__init__(workspace.store.snapshot())
+        super().__init__(workspace.store.snapshot(), _ONLY_FOR_STAGES)
         self.workspace = workspace
         self.settings = workspace.settings
         self.now = workspace.clock() if at is None else to_nanoseconds(at)

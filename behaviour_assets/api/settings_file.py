@@ -1,17 +1,17 @@
-"""Reads `behaviour.yaml`."""
+"""Reads `behaviour.yaml`, and other YAML files that people write."""
 
 import difflib
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.settings import Settings
 
+Model = TypeVar("Model", bound=BaseModel)
 Place = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -19,12 +19,12 @@ _MOST_VALUES = 100_000
 _DEEPEST = 20
 
 
-def load_settings(path: Path) -> Settings:
+def load_yaml(path: Path, model: type[Model]) -> Model:
     """Every value is read as text and then converted by its field, so that release `2.10` stays `2.10`."""
     try:
         root = yaml.compose(path.read_text(encoding="utf-8-sig"), Loader=yaml.SafeLoader)
     except OSError as error:
-        raise BehaviourError(f"cannot read the settings file {path}: {error.strerror}") from None
+        raise BehaviourError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise BehaviourError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
@@ -37,11 +37,11 @@ def load_settings(path: Path) -> Settings:
     document = _Document(path)
     values = {} if root is None or _is_empty(root) else document.plain(root, ())
     if not isinstance(values, dict):
-        raise BehaviourError(f"{path}, line 1: the settings must be lines of `key: value`")
+        raise BehaviourError(f"{path}, line 1: the file must be lines of `key: value`")
     try:
-        return Settings.model_validate(values)
+        return model.model_validate(values)
     except ValidationError as error:
-        raise BehaviourError("\n".join(document.explain(failure) for failure in error.errors())) from None
+        raise BehaviourError("\n".join(document.explain(failure, model) for failure in error.errors())) from None
 
 
 def _is_empty(node: yaml.Node) -> bool:
@@ -80,10 +80,10 @@ class _Document:
             own[key.value] = value
         return merged | {key: self.plain(value, (*place, key)) for key, value in own.items() if not _is_empty(value)}
 
-    def explain(self, failure: Any) -> str:
+    def explain(self, failure: Any, model: type[BaseModel]) -> str:
         place, cause = failure["loc"], failure["msg"].removeprefix("Value error, ")
         if failure["type"] == "extra_forbidden":
-            near = difflib.get_close_matches(place[-1], Settings.model_fields if len(place) == 1 else (), n=1)
+            near = difflib.get_close_matches(place[-1], model.model_fields if len(place) == 1 else (), n=1)
             cause = "unknown key" + (f"; did you mean {near[0]}?" if near else "")
         return str(self._error(place, cause))
 

@@ -1,7 +1,7 @@
 """Loads the counter table for the analysis, a bounded stretch at a time, and keeps the latest ones."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviour_assets.analysis.arrays import in_order
 from behaviour_assets.analysis.comparison import View
 from behaviour_assets.analysis.history import History
 from behaviour_assets.model.cells import Cell, Release
@@ -21,8 +22,8 @@ from behaviour_assets.store.parquet import DataFile
 from behaviour_assets.store.snapshot import Snapshot, matching
 
 _STRETCH_ROWS = 100_000
-_CACHE_BYTES = 256 * 2**20
-_SMALL_FILE_ROWS = 20_000
+_CACHE_BYTES = 512 * 2**20
+_FILTERED_BY = ("stream", "release", "included", "experiment", "start")
 _MAY_BE_SAMPLED = pc.field("included") & ~pc.field("experiment")
 
 
@@ -36,10 +37,14 @@ def default_view(settings: Settings, snapshot: Snapshot, now: int) -> View:
 
 
 class StoredHistory:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, left_out: Collection[str] = ()) -> None:
+        """The columns that are `left_out` are not read, and come as nulls."""
         self.snapshot = snapshot
+        self._left_out = left_out
+        self._columns = tuple(name for name in COUNTER_TABLE.schema.names if name not in left_out)
         self._cache: OrderedDict[Hashable, tuple[pa.Table, int]] = OrderedDict()
         self._cached_bytes = 0
+        self._files: dict[tuple[str, tuple[str, ...]], pa.Table] = {}
 
     @cached_property
     def index(self) -> pd.DataFrame:
@@ -56,42 +61,41 @@ class StoredHistory:
         spans = zip((rows["day_start"] // DAY).tolist(), (rows["last_end"] // DAY).tolist(), strict=True)
         return {day for first, last in spans for day in range(first, last + 1)}
 
-    def stretches(self, cell: Cell) -> Iterator[pa.Table]:
-        files = self.snapshot.files(COUNTER_TABLE, {cell.day})
+    def stretches(self, cell: Cell, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """See `analysis.history.Loader`."""
+        files = sorted(self.snapshot.files(COUNTER_TABLE, {cell.day}), key=lambda file: file.bounds["start"])
+        names = self._columns if columns is None else tuple(dict.fromkeys([*_FILTERED_BY, *columns]))
         wanted = of_release(cell.release) & _MAY_BE_SAMPLED
         edges = [cell.day * DAY, *self._split_points(cell, files, wanted), cell.until]
         for since, until in reversed(list(pairwise(edges))):
             near = [file for file in files if file.bounds["start"][0] < until and file.bounds["start"][1] >= since]
             inside = wanted & (pc.field("start") >= since) & (pc.field("start") < until)
-            yield self._cached((cell, since, until), partial(self._sorted, near, inside))
+            rows = self._cached((cell, since, until, names), partial(self._sorted, near, inside, names))
+            yield COUNTER_TABLE.arrow(rows) if columns is None and self._left_out else rows
 
     def _split_points(self, cell: Cell, files: list[DataFile], wanted: pc.Expression) -> list[int]:
         if sum(file.rows for file in files) <= _STRETCH_ROWS:
             return []
 
         def points() -> pa.Table:
-            columns = ["stream", "release", "included", "experiment", "start"]
-            parts = (matching(self.snapshot.folder.read(COUNTER_TABLE, [file], columns), wanted) for file in files)
+            parts = (matching(self.snapshot.folder.read(COUNTER_TABLE, [file], _FILTERED_BY), wanted) for file in files)
             starts = np.sort(np.concatenate([np.asarray(part["start"]) for part in parts]))
             return pa.table({"start": np.unique(starts[_STRETCH_ROWS::_STRETCH_ROWS])})
 
         return list(self._cached(cell, points)["start"].to_pylist())
 
-    def _sorted(self, files: list[DataFile], where: pc.Expression) -> pa.Table:
-        rows = pa.concat_tables(
-            [COUNTER_TABLE.schema.empty_table(), *(matching(self._file(file), where) for file in files)]
-        )
-        order = pc.sort_indices(
-            rows.select(["start", "trace_id"]).combine_chunks(), [("start", "ascending"), ("trace_id", "ascending")]
-        )
-        return rows.take(order)
+    def _sorted(self, files: list[DataFile], where: pc.Expression, columns: tuple[str, ...]) -> pa.Table:
+        parts = [matching(self._file(file, columns), where) for file in files]
+        rows = pa.concat_tables(parts) if parts else COUNTER_TABLE.schema.empty_table().select(columns)
+        return in_order(rows, *(name for name in ("start", "trace_id") if name in columns))
 
-    def _file(self, file: DataFile) -> pa.Table:
-        def read() -> pa.Table:
-            return self.snapshot.folder.read(COUNTER_TABLE, [file])
-
-        # A small file often holds the day of many releases.
-        return self._cached(file.path, read) if file.rows <= _SMALL_FILE_ROWS else read()
+    def _file(self, file: DataFile, columns: tuple[str, ...]) -> pa.Table:
+        # A file may hold the day of many releases. Only the last few are kept, since the stretches are.
+        if (file.path, columns) not in self._files:
+            if sum(map(len, self._files.values())) > _STRETCH_ROWS:
+                self._files.clear()
+            self._files[file.path, columns] = self.snapshot.folder.read(COUNTER_TABLE, [file], columns)
+        return self._files[file.path, columns]
 
     def _cached(self, key: Hashable, load: Callable[[], pa.Table]) -> pa.Table:
         if key not in self._cache:

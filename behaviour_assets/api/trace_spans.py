@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from behaviour_assets.analysis.arrays import Integers, integers, run_starts
+from behaviour_assets.analysis.arrays import Integers, distinct, integers, run_starts
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.snapshot import Snapshot
 from behaviour_assets.store.tables import STORED_SPANS, TRACE_PLACES
@@ -38,7 +38,7 @@ class Places(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot, keys: Integers) -> "Places":
-        rows = snapshot.folder.read(TRACE_PLACES, snapshot.files(TRACE_PLACES), keys=np.unique(keys))
+        rows = snapshot.folder.read(TRACE_PLACES, snapshot.files(TRACE_PLACES), keys=distinct(keys))
         unordered = cls(*(integers(column, 0) for column in rows.columns))
         return unordered.at(np.lexsort((unordered.batch, unordered.key)))
 
@@ -68,6 +68,6 @@ class Places(NamedTuple):
             first = stop
 
     def _group(self, snapshot: Snapshot) -> TraceGroup:
-        batches = {day: np.unique(self.batch[self.day == day]) for day in np.unique(self.day).tolist()}
+        batches = {day: distinct(self.batch[self.day == day]) for day in distinct(self.day).tolist()}
         files = [file for file in snapshot.files(STORED_SPANS, batches) if file.may_hold("batch", batches[file.day])]
-        return TraceGroup(np.unique(self.key), files, set(batches), int(self.spans.sum()))
+        return TraceGroup(distinct(self.key), files, set(batches), int(self.spans.sum()))

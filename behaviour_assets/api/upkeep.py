@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -55,7 +54,7 @@ def _expire_traces(work: Work, kept: int) -> None:
     keys = integers(writer.delete(TRACE_PLACES, pc.field("span_day") < kept, ["trace_key", "span_day"])["trace_key"], 0)
     rest = Places.of(writer, keys)
     if len(rest.key):
-        theirs = pc.field("trace_key").isin(pa.array(np.unique(rest.key)))
+        theirs = pc.field("trace_key").isin(pa.array(rest.key))
         writer.delete(TRACE_PLACES, theirs, ["trace_key"])
         writer.delete(STORED_SPANS, theirs, ["trace_key"], set(rest.day.tolist()))
 

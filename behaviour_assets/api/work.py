@@ -49,6 +49,11 @@ class Work:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 
+    def dismiss_workers(self) -> None:
+        """Frees their memory. They are started again if they are needed."""
+        self._exits.close()
+        self._pool = None
+
     def _workers(self) -> Executor:
         if self._pool is None:
             # loky starts fresh interpreters, since Delta panics after a fork, and it does not re-run the user's script.

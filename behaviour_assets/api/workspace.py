@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from behaviour_assets.api.settings_file import load_settings
+from behaviour_assets.api.settings_file import load_yaml
 from behaviour_assets.model.locations import locate
 from behaviour_assets.model.settings import Settings
 from behaviour_assets.store.store import Store
@@ -40,7 +40,7 @@ class Workspace:
             if named := config or os.getenv("BEHAVIOUR_CONFIG") or next(present, None):
                 self.config = Path(locate(os.fspath(named))[1])
             self._config_changed_at = self._config_time()
-            self.settings = load_settings(self.config) if self.config else Settings()
+            self.settings = load_yaml(self.config, Settings) if self.config else Settings()
         storage = self.settings.storage
         database = self.settings.database.get_secret_value() if self.settings.database else None
         self.store = Store(self.resolve(storage) if storage else str(self.home / "tables"), self.home, database)

@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from behaviour_assets.cli import options
-from behaviour_assets.cli.output import print_json, progress_bar, say, warn
+from behaviour_assets.cli.controls import print_controls
+from behaviour_assets.cli.output import print_json, progress_bar, records, say, warn
 from behaviour_assets.cli.pages import write_report
+from behaviour_assets.cli.threads import print_states
 from behaviour_assets.cli.verdicts import print_verdict
 from behaviour_assets.model.wording import counted
 
@@ -56,6 +58,10 @@ def demo(context: typer.Context, as_json: options.Json = False) -> None:
     _finish(project, _execute(Run(project)), as_json)
     report = write_report(project, (home / DEMO_CONFIG).with_name("report.html"))
     if not as_json:
+        say()
+        print_controls(records(project.controls()))
+        say()
+        print_states(project.threads())
         say()
         say("These traces are made up. Try `behaviour` with explain, detections, controls, threads, serve or ui.")
     (warn if as_json else say)(f"The report is at {report}", "")

@@ -67,8 +67,10 @@ class Table:
     def schema(self) -> pa.Schema:
         return pa.schema([(column.name, column.type) for column in self.columns])
 
-    def arrow(self, columns: Mapping[str, Any] | pd.DataFrame) -> pa.Table:
+    def arrow(self, columns: Mapping[str, Any] | pd.DataFrame | pa.Table) -> pa.Table:
         """Columns in this table's order and types. One that is not given is empty, and extra ones are dropped."""
+        if isinstance(columns, pa.Table):
+            columns = dict(zip(columns.column_names, columns.columns, strict=True))
         given = {field.name: _array(columns[field.name], field.type) for field in self.schema if field.name in columns}
         rows = len(next(iter(given.values()), ()))
         arrays = [given[field.name] if field.name in given else pa.nulls(rows, field.type) for field in self.schema]
@@ -88,8 +90,14 @@ class Table:
 
         if not rows.schema.equals(self.schema):
             raise SchemaViolationError(self.name, "its columns or their types are not the declared ones")
+        # An optional column that holds no value can break no check, and most sources leave many of them empty.
+        checked = [
+            name
+            for name, column in self._checks.columns.items()
+            if column.required or rows[name].null_count < len(rows)
+        ]
         try:
-            self._checks.validate(self.frame(rows.select(list(self._checks.columns))), lazy=True, inplace=True)
+            self._checks.validate(self.frame(rows.select(checked)), lazy=True, inplace=True)
         except SchemaErrors as errors:
             counts = errors.failure_cases.astype({"column": str}).groupby(["column", "check"]).size()
             failures = "; ".join(f"{column}: {check} ({count} rows)" for (column, check), count in counts.items())
@@ -108,8 +116,9 @@ class Table:
                 *([pandera.Check.le(column.maximum)] if column.maximum is not None else []),
                 *([pandera.Check.isin(column.choices)] if column.choices else []),
             ]
-            if checks or column.required or column.name in named:
-                columns[column.name] = pandera.Column(checks=checks, nullable=not column.required)
+            needed = column.required or column.name in named
+            if checks or needed:
+                columns[column.name] = pandera.Column(checks=checks, nullable=not column.required, required=needed)
         rules = [pandera.Check(_holds(rule), name=name, error=name) for name, rule in self.rules]
         return pandera.DataFrameSchema(columns, checks=rules, unique=list(self.unique) or None, name=self.name)
 
@@ -129,7 +138,7 @@ def _array(values: Any, type_: pa.DataType) -> pa.Array | pa.ChunkedArray:
         return pa.array(values, type_, from_pandas=True)
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         values = pa.array(values, from_pandas=True)
-    return values.cast(type_)
+    return values if values.type == type_ else values.cast(type_)
 
 
 def _series(values: pa.ChunkedArray, column: Column) -> Any:

@@ -83,7 +83,8 @@ class _Reporter:
         known: set[str | None] = {*self.instance.get_materialized_partitions(key)}
         if stage.grain == "whole" and self.instance.get_latest_materialization_event(key):
             known.add(None)
-        forgotten = {cell for cell in self._stored - snapshot.pending(stage.name) if partition(cell) not in known}
+        done = self._stored - snapshot.pending(stage.name) if stage.is_used(self.grid.workspace.settings) else ()
+        forgotten = {cell for cell in done if partition(cell) not in known}
         cells = {
             partition(cell): cell
             for cell in sorted(self.reported[stage.name] | forgotten, key=lambda cell: (cell.day, cell))

@@ -21,7 +21,10 @@ BOUNDED_COLUMNS = ("batch", "trace_key", "start")
 """Each file's least and greatest value of these is in the log, so that a read can pass the file over."""
 
 _ROW_GROUP = 32_768
-_MOSTLY_DISTINCT = {"span_id", "start", "end", "settles_at", "duration", "cost", "priced_cost", "input_digest"}
+_MOSTLY_DISTINCT = {
+    *("trace_id", "trace_key", "span_id", "parent_id", "thread_id", "start", "end", "settles_at", "duration"),
+    *("cost", "priced_cost", "input_digest", "input_tokens", "output_tokens"),
+}
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,9 @@ class Folder:
                 rows,
                 sink,
                 row_group_size=_ROW_GROUP,
-                use_dictionary=[name for name in rows.column_names if name not in _MOSTLY_DISTINCT],
+                use_dictionary=[
+                    name for name in rows.column_names if name not in _MOSTLY_DISTINCT and not name.endswith("_span")
+                ],
                 write_statistics=bounded,
                 store_schema=False,
             )

@@ -118,20 +118,27 @@ def leave_free(disk, size):
 @pytest.mark.slow
 def test_a_disk_that_fills_up(small_disk, scene):
     begun, rest, expected = scene
-    for kilobytes in range(0, 400, 24):
+    failures = []
+    # Each round fails a little further on, until there is room for the whole run.
+    while True:
         project = Project(shutil.copytree(begun, small_disk / "home"), Settings())
-        leave_free(small_disk, kilobytes * 1024)
-        with pytest.raises(BehaviourError, match="No space left"):
+        leave_free(small_disk, len(failures) * 16 * 1024)
+        try:
             project.run(rest)
+            break
+        except BehaviourError as error:
+            failures.append(str(error))
         assert_readable(project)
         (small_disk / "filler").unlink()
         project.run(rest)
         assert_recovered(project, expected)
         shutil.rmtree(project.home)
+    assert len(failures) > 10
+    assert all("No space left" in failure for failure in failures)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kilobytes", [0, 300, 1000])
+@pytest.mark.parametrize("kilobytes", [0, 200, 500])
 def test_the_command_on_a_full_disk(small_disk, scene, kilobytes):
     begun, rest, expected = scene
     home = shutil.copytree(begun, small_disk / "home")

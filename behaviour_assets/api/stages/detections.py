@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import Integers, integers
+from behaviour_assets.analysis.arrays import Integers, among, integers
 from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.analysis.comparison import WINDOW, draw_sample, settled_in_view
 from behaviour_assets.analysis.detections import Detections
@@ -90,7 +90,7 @@ def _still_in_release(work: Work, cells: list[Cell], rows: pa.Table) -> pa.Table
     their_days = set(days[missing].tolist())
     for day in sorted(work.stored.history.days(release), key=lambda day: (day not in their_days, -day)):
         for stretch in work.stored.history.load(Cell(release, day)) if missing.any() else ():
-            missing &= ~np.isin(keys, integers(stretch["trace_key"], 0))
+            missing &= ~among(keys, integers(stretch["trace_key"], 0))
     return rows.filter(~missing)
 
 

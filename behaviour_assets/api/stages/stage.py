@@ -36,6 +36,8 @@ class Stage:
     """How the asset is partitioned. By day, only the day of a cell matters."""
     settings: tuple[str, ...] = ()
     """The settings whose change puts every cell out of date."""
+    is_used: Callable[[Settings], bool] = lambda _settings: True
+    """False where the settings give the stage nothing to do, so that Dagster is not sent empty partitions."""
     also_writes: tuple[Table, ...] = ()
     also_due: Callable[[Snapshot, Settings, int], set[Cell]] = lambda _snapshot, _settings, _now: set()
     """The cells that the clock, or inputs other than traces, have put out of date. Asked at every sensor tick."""

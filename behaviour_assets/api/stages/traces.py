@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import integers, whole
+from behaviour_assets.analysis.arrays import among, distinct, in_order, integers, whole
 from behaviour_assets.analysis.counting import count_behaviours
 from behaviour_assets.analysis.spans import Spans
 from behaviour_assets.analysis.traces import assemble_traces
@@ -83,7 +82,7 @@ def _places_with_new_spans(work: Work) -> Iterator[Places]:
         new = matching(writer.folder.read(TRACE_PLACES, some, ["trace_key", "batch"]), pc.field("batch") > done)
         places = Places.of(writer, integers(new["trace_key"], 0))
         # A trace whose spans came in several rounds is left to the last of them.
-        yield places.at(np.isin(places.last_batch(), np.unique(integers(new["batch"], 0))))
+        yield places.at(among(places.last_batch(), distinct(integers(new["batch"], 0))))
 
 
 def _places_of_cells(work: Work, cells: set[Cell]) -> Iterator[Places]:
@@ -118,7 +117,7 @@ def _compute(task: _Task) -> tuple[list[list[DataFile]], set[Cell]]:
     rows = [
         traces if table.name == SETTLED_TRACES.name else count_behaviours(traces, spans, usage) for table in task.tables
     ]
-    written = [task.folder.write(table, part) for table, part in zip(task.tables, rows, strict=True)]
+    written = [task.folder.write(table, in_order(part, "start")) for table, part in zip(task.tables, rows, strict=True)]
     return written, set(rows_per_cell(traces, "start"))
 
 
