@@ -1,16 +1,22 @@
-"""Looks over all releases: the Behaviour card of each line, and the trend a part at a time."""
+"""Summaries for the pages: the Behaviour card of each line, the trend a part at a time, and controls by day."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from behaviour_assets.analysis.comparison import HORIZON, draw_sample
+from behaviour_assets.analysis.findings.explanation import Explanation
 from behaviour_assets.analysis.verdicts import Verdict
+from behaviour_assets.api.control_records import result_in
+from behaviour_assets.api.explain import explanation_of
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.releases import trend
 from behaviour_assets.model.cells import Release
+from behaviour_assets.model.controls import PROJECT_CONTROL_RESULTS, ControlResult
 from behaviour_assets.model.cut import Cut, Term
-from behaviour_assets.model.times import END_OF_TIME
+from behaviour_assets.model.times import DAY, END_OF_TIME
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,8 @@ class BehaviourCard:
     """None where no release of the range has the minimum of settled traces."""
     passed_over: list[Release]
     """The newer releases, which have too few; the newest first."""
+    missed: Sequence[str] = ()
+    """Where no behaviour is outside its band: the changes that findings show all the same."""
 
 
 def streams_by_recency(reader: Reader) -> list[str]:
@@ -38,9 +46,17 @@ def behaviour_card(reader: Reader, stream: str, since: int | None = None) -> Beh
     for release, _ in history.newest_first(stream, min(horizon, since or horizon), END_OF_TIME):
         if at_most := history.traces_at_most(release, since or 0):
             if at_most >= minimum and len(draw_sample(history, release, replace(view, cap=minimum))) >= minimum:
-                return BehaviourCard(stream, Verdict.of(reader.comparison(release, since=since)), passed_over)
+                verdict = Verdict.of(reader.comparison(release, since=since))
+                found = None if verdict.outside else explanation_of(reader, verdict.comparison, verdict.rows)
+                return BehaviourCard(stream, verdict, passed_over, changes_in(found) if found else ())
             passed_over.append(release)
     return BehaviourCard(stream, None, passed_over)
+
+
+def changes_in(explanation: Explanation) -> list[str]:
+    """Its stories and its steps, in words."""
+    steps = [note.text for note in explanation.notes if note.kind == "step"]
+    return [story.text for story in explanation.stories] + steps
 
 
 def last_start(reader: Reader, cut: Cut | None = None, until: int = END_OF_TIME) -> int | None:
@@ -62,3 +78,13 @@ def trend_of(reader: Reader, releases: list[Release], cut: Cut) -> pd.DataFrame:
     stream = streams.pop() if len(streams) == 1 and reader.settings.streams else None
     rows = trend(reader, stream, cut & Cut((Term("release", tuple({release.name for release in releases})),)))
     return rows[pd.MultiIndex.from_arrays([rows["stream"].fillna(""), rows["release"]]).isin(releases)]
+
+
+def control_days(reader: Reader, most: int) -> dict[str, list[tuple[int, ControlResult]]]:
+    """By control: its stored result for all traffic on each of the latest days that have one, the oldest first."""
+    stored = {file.day for file in reader.snapshot.files(PROJECT_CONTROL_RESULTS, range(reader.now // DAY + 1))}
+    days = sorted(day or 0 for day in stored)[-most:]
+    found = defaultdict(list)
+    for row in reader.snapshot.read(PROJECT_CONTROL_RESULTS, days=days).sort_by("day_start").to_pylist():
+        found[row["name"]].append((row["day_start"] // DAY, result_in(row)))
+    return dict(found)

@@ -8,19 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.api.reader import Reader
+from behaviour_assets.api.scores import REVIEW_PREFIX, STORED_SCORES
 from behaviour_assets.api.stored_trace import StoredTrace, find_trace
 from behaviour_assets.api.work import Progress, Work, no_progress, working
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.counters import Behaviour
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.inputs import SCORES
 from behaviour_assets.store.snapshot import Snapshot, matching
-from behaviour_assets.store.tables import STORED_INPUTS
 
-REVIEW_PREFIX = "behaviour-review."
 REVIEW_WORDS = {"real-change": "Real change", "not-a-problem": "Not a problem"}
 
-_SCORES = STORED_INPUTS[SCORES.name]
 _RETRY_SECONDS = 0.1
 
 
@@ -79,11 +76,11 @@ def stored_reviews(snapshot: Snapshot, trace_ids: Collection[str]) -> dict[tuple
     # Most files hold metric results alone, which their narrowest column tells.
     files = [
         file
-        for file in (snapshot.files(_SCORES) if len(trace_ids) else ())
-        if len(matching(snapshot.folder.read(_SCORES, [file], ["name"]), is_review))
+        for file in (snapshot.files(STORED_SCORES) if len(trace_ids) else ())
+        if len(matching(snapshot.folder.read(STORED_SCORES, [file], ["name"]), is_review))
     ]
     wanted = is_review & pc.field("trace_id").isin(pa.array(trace_ids, pa.string()))
-    rows = [row for file in files for row in matching(snapshot.folder.read(_SCORES, [file]), wanted).to_pylist()]
+    rows = [row for file in files for row in matching(snapshot.folder.read(STORED_SCORES, [file]), wanted).to_pylist()]
     reviews = filter(None, map(_review_in, sorted(rows, key=lambda row: (row["time"], row["batch"]))))
     return {(review.trace_id, review.behaviour): review for review in reviews}
 
@@ -131,8 +128,8 @@ def _store(work: Work, reviews: list[Review], project: str | None) -> None:
         for review in reviews
     ]
     # Deleted, not just outdated: the later review must win even if its machine's clock is behind.
-    work.writer.delete(_SCORES, pc.field("score_id").isin([row["score_id"] for row in rows]), ["score_id"])
-    work.writer.append(_SCORES, _SCORES.from_rows(rows))
+    work.writer.delete(STORED_SCORES, pc.field("score_id").isin([row["score_id"] for row in rows]), ["score_id"])
+    work.writer.append(STORED_SCORES, STORED_SCORES.from_rows(rows))
     work.writer.publish()
 
 

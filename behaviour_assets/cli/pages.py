@@ -1,5 +1,6 @@
 """The commands that serve and write pages, and the one that records a review."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -35,6 +36,7 @@ def serve(
     def announce(url: str) -> None:
         if as_json:
             print_json({"url": url})
+            sys.stdout.flush()  # a script waits for it, and this process does not end
         warn(f"The pages are at {url}{', read-only' * read_only}; Ctrl-C stops them.", "")
 
     access = Access(host, token, tuple(allow_host or ()), options.open_project(context).settings.pages_url, read_only)

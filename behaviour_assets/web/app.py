@@ -18,7 +18,7 @@ from starlette.routing import Route
 from behaviour_assets.api.links import page_path
 from behaviour_assets.api.project import Project
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.web import home, releases, traces
+from behaviour_assets.web import checks, home, releases, traces
 from behaviour_assets.web.export import csv_parts
 from behaviour_assets.web.failures import Failure
 from behaviour_assets.web.guard import PAGE_HEADERS, Access, Guard
@@ -31,11 +31,18 @@ PAGES: dict[str, Callable[[Visit], Context]] = {
     "release": releases.release_page,
     "traces": traces.traces_page,
     "trace": traces.trace_page,
+    "controls": checks.controls_page,
+    "alerts": checks.alerts_page,
+    "threads": checks.threads_page,
 }
 EXPORTS: dict[str, Callable[[Visit], Iterator[pd.DataFrame]]] = {
     "releases.csv": releases.releases_csv,
     "detections.csv": releases.detections_csv,
     "traces.csv": traces.traces_csv,
+    "controls.csv": checks.controls_csv,
+    "alerts.csv": checks.alerts_csv,
+    "deliveries.csv": checks.deliveries_csv,
+    "threads.csv": checks.threads_csv,
 }
 
 _PAGES_AT_ONCE = 3  # each may hold two full samples in memory

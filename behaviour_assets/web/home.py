@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+from behaviour_assets.api.controls import evaluate_controls
 from behaviour_assets.api.overview import behaviour_card, last_start, streams_by_recency
+from behaviour_assets.api.threads import audit_threads
+from behaviour_assets.web.checks import readings, state_counts
 from behaviour_assets.web.failures import Failure
 from behaviour_assets.web.visit import Context, Visit
 
@@ -10,7 +13,7 @@ _STREAMS_PER_PAGE = 6
 
 
 def home_page(visit: Visit) -> Context:
-    cards = {"behaviour": _card(_behaviour, visit)}
+    cards = {name: _card(read, visit) for name, read in _CARDS.items()}
     return {**cards, "status": max(card["failure"].status if card["failure"] else 200 for card in cards.values())}
 
 
@@ -27,3 +30,11 @@ def _behaviour(visit: Visit) -> Context:
     since, pager = visit.since(newest), visit.pager(len(streams), _STREAMS_PER_PAGE)
     cards = [behaviour_card(reader, stream, since) for stream in streams[pager.rows]]
     return {"cards": cards, "pager": pager, "since": since, "newest": newest}
+
+
+_CARDS: dict[str, Callable[[Visit], Context]] = {
+    "behaviour": _behaviour,
+    "controls": lambda visit: {"results": evaluate_controls(visit.reader)},
+    "alerts": lambda visit: {"readings": readings(visit)},
+    "threads": lambda visit: {"counts": state_counts(audit_threads(visit.reader))},
+}

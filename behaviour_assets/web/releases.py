@@ -8,7 +8,8 @@ import pandas as pd
 
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.detections import LISTED_ROWS, DetectionList, list_detections
-from behaviour_assets.api.overview import releases_newest_first, trend_of
+from behaviour_assets.api.explain import explanation_of
+from behaviour_assets.api.overview import changes_in, releases_newest_first, trend_of
 from behaviour_assets.api.project import Project
 from behaviour_assets.api.releases import trend
 from behaviour_assets.model.cells import Release
@@ -43,6 +44,7 @@ def release_page(visit: Visit) -> Context:
         release, against=against, sensitivity=sensitivity, cut=visit.cut, since=since, until=until
     )
     verdict, only, found = Verdict.of(comparison), _behaviour(visit), _detections(visit)
+    explanation = explanation_of(visit.reader, comparison, verdict.rows)
     shown = np.flatnonzero(found.rows["trace_id"] == visit.query.get("trace"))
     size = _DETECTIONS_PER_PAGE if visit.live else _DETECTIONS_IN_REPORT
     pager = visit.pager(len(found.rows), size, int(shown[0]) if len(shown) else None)
@@ -52,6 +54,8 @@ def release_page(visit: Visit) -> Context:
     return {
         "release": release,
         "verdict": verdict,
+        "explanation": explanation,
+        "missed": () if verdict.outside else changes_in(explanation),
         "only": only,
         "counters": [row for row in verdict.rows if only is None or only.covers(row.behaviour)],
         "references": _reference_choices(visit, release),

@@ -11,11 +11,11 @@ from markupsafe import Markup
 
 from behaviour_assets.api.links import page_path
 from behaviour_assets.api.reviews import REVIEW_WORDS
-from behaviour_assets.model import wording
+from behaviour_assets.model import controls, threads, wording
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.counters import COUNTERS, EXITS, FIXED_RULES, SENSITIVITIES, Behaviour
 from behaviour_assets.model.cut import Cut, Term
-from behaviour_assets.model.times import DAY, HOUR, MINUTE, SECOND, iso, to_datetime, to_nanoseconds
+from behaviour_assets.model.times import DAY, HOUR, MINUTE, SECOND, day_text, iso, to_datetime, to_nanoseconds
 from behaviour_assets.web import pictures
 from behaviour_assets.web.visit import RANGES, Context
 
@@ -39,7 +39,7 @@ def _moment(time: int | datetime | str | None, seconds: bool = False) -> Markup 
 
 def _elapsed(duration: float) -> str:
     """Nanoseconds, to the precision that a glance needs."""
-    for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
+    for unit, name in ((DAY, "days"), (HOUR, "h"), (MINUTE, "min")):
         if duration >= 2 * unit:
             return f"{duration / unit:,.{int(duration < 10 * unit)}f} {name}"
     return f"{duration / SECOND:.2f} s" if duration >= SECOND else f"{duration / 1e6:.{int(0 < duration < 1e7)}f} ms"
@@ -75,6 +75,10 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"moment": _moment, "elapsed": _elapsed, "number": _number, "iso": iso}
     environment.globals |= {
         "wording": wording,
+        "value_in_unit": controls.value_in_unit,
+        "limit_text": controls.limit_text,
+        "day_text": day_text,
+        "QUIET_STATES": threads.QUIET_STATES,
         "pictures": pictures,
         "path": page_path,
         "term": _term,

@@ -52,7 +52,7 @@ class Visit:
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.project)
+        return Reader(self.project, self.query.get("at"))
 
     @cached_property
     def cut(self) -> Cut:

@@ -4,6 +4,8 @@ import pytest
 
 from behaviour_assets import Project, Settings
 from behaviour_assets.analysis.bands import CounterVerdict, Interval
+from behaviour_assets.api.stages.verdicts import VERDICTS_STAGE
+from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.times import DAY, HOUR, SECOND, iso
 from behaviour_assets.web.app import EXPORTS, PAGES
 from behaviour_assets.web.pictures import band_picture, common_reach
@@ -59,11 +61,12 @@ def test_the_trend_and_the_table_have_chips(project, visitor):
     assert [row[:2] for row in listed.rows] == [list(pair) for pair in zip(["3.0", "2.0", "1.0"], chips, strict=True)]
     assert [item.text for item in listed.part("Trend").all("li")] == [" ".join(row[:2]) for row in listed.rows]
     under_cut = page(visitor, "/releases", cut="agent:billing")
-    assert [(row[1], row[4]) for row in under_cut.rows] == [("Inside", "40"), ("Inside", "40"), (chips[2], "40")]
+    assert [(row[1], row[3]) for row in under_cut.rows] == [("Inside", "40"), ("Inside", "40"), (chips[2], "40")]
     assert "cut agent:billing" in page(visitor, under_cut.link("3.0")).text
     assert page(visitor, "/releases", cut="release:9").rows == []
 
 
+@pytest.mark.slow
 def test_many_releases_of_two_streams_are_each_listed_once(tmp_path):
     spans = [
         s
@@ -158,6 +161,23 @@ def test_a_bad_request_names_its_cause_and_can_be_mended(visitor, path, query, s
     assert fields == {name: value for name, value in query.items() if name != "page"}
 
 
+def test_inside_never_stands_alone_over_a_finding(tmp_path):
+    def release(name, start, loops):
+        def tools(n):
+            return [{"tool": "search", "input": "same"}] * 3 if loops and n % 50 == 0 else ["search"] * 3
+
+        return runs(name, 1000, start, tools=tools, models=0, agent=lambda n: "small" if n % 25 == 0 else "large")
+
+    project = load(tmp_path, release("1", T0, False) + release("2", T0 + DAY, True))
+    visitor, (story, *_) = client(project), project.explain().stories
+    assert (project.verdict().status, story.segment) == ("inside", "agent:small")
+    for shown in (page(visitor, "/"), parse(report(project, {})), page(visitor, "/release")):
+        assert "But the findings show" in shown.text
+        assert story.text in shown.text
+    assert "Loop: 3 of 3" in page(visitor, shown.link(story.examples[0][:12])).text
+    assert "outside its bands" in page(visitor, shown.link("Cut to agent:small")).text
+
+
 def test_a_picture_is_to_scale():
     halves = (Interval(13, 12, 14), Interval(15, 14, 16))
     row = CounterVerdict("steps", None, "outside", 14, 10, 1, 2, halves)
@@ -184,9 +204,6 @@ def test_the_report_has_the_pages_figures_and_needs_no_server(project, visitor, 
 
 
 def test_a_verdicts_partition_links_to_the_page_of_that_day(own_project):
-    from behaviour_assets.api.stages.verdicts import VERDICTS_STAGE
-    from behaviour_assets.model.cells import Cell, Release
-
     add(own_project, runs("4 & 5/6", 96, T0 + 20 * DAY, every=HOUR // 2, tools=["search"]))
     cell = Cell(Release("", "4 & 5/6"), T0 // DAY + 20)
     settings = Settings(pages_url="https://ops.example/behaviour/")

@@ -127,6 +127,7 @@ def test_pages_do_not_wait_for_a_run_and_a_review_waits_only_a_while(own_project
     assert reviews(own_project) == {(looping.trace_id, "loop", "", "real-change")}
 
 
+@pytest.mark.slow
 def test_the_commands(own_project, looping, tmp_path):
     assert "Not a problem: Loop" in behaviour(tmp_path, "review", looping.trace_id, "loop", "not-a-problem").stdout
     rows = behaviour_json(tmp_path, "detections", "3.0", "--counter", "loop")["rows"]

@@ -1,0 +1,83 @@
+"""The pages of controls, alerts and threads. They evaluate, and neither keep nor send anything."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from behaviour_assets.api.control_records import control_rows
+from behaviour_assets.api.controls import evaluate_controls
+from behaviour_assets.api.frames import with_times
+from behaviour_assets.api.overview import control_days
+from behaviour_assets.model.controls import CONTROL_HISTORY
+from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.threads import STATES
+from behaviour_assets.web.rendering import rows_of
+from behaviour_assets.web.visit import Context, Visit
+
+_ROWS_PER_PAGE = 25
+_LOG_ROWS = 1000
+_EXPORTED_LOG_ROWS = 100_000
+_STRIP_DAYS = 14
+
+
+def controls_page(visit: Visit) -> Context:
+    context = {"results": evaluate_controls(visit.reader), "days": control_days(visit.reader, _STRIP_DAYS)}
+    if "name" not in visit.query:
+        return context
+    return context | _log(visit, visit.project.control_history(visit.query["name"], limit=_LOG_ROWS)[::-1])
+
+
+def controls_csv(visit: Visit) -> Iterator[pd.DataFrame]:
+    if "name" in visit.query:
+        yield visit.project.control_history(visit.query["name"])[::-1]
+    else:
+        rows = CONTROL_HISTORY.from_rows(control_rows(evaluate_controls(visit.reader), visit.project.clock()))
+        yield with_times(CONTROL_HISTORY.frame(rows), "window_start", "window_end", "evaluated_at")
+
+
+def alerts_page(visit: Visit) -> Context:
+    project = visit.project
+    context = {"readings": readings(visit), "incidents": rows_of(project.incidents())}
+    return context | _log(visit, project.deliveries(limit=_LOG_ROWS))
+
+
+def readings(visit: Visit) -> list[Context]:
+    """Those that fire come first."""
+    return sorted(rows_of(visit.project.alerts(at=visit.reader.now)), key=lambda row: not row["firing"])
+
+
+def alerts_csv(visit: Visit) -> Iterator[pd.DataFrame]:
+    yield visit.project.alerts(at=visit.reader.now)
+
+
+def deliveries_csv(visit: Visit) -> Iterator[pd.DataFrame]:
+    yield visit.project.deliveries(limit=_EXPORTED_LOG_ROWS)
+
+
+def threads_page(visit: Visit) -> Context:
+    threads = visit.project.threads(visit.reader.now, cut=visit.cut)
+    counts, state = state_counts(threads), visit.query.get("state")
+    if state not in (None, *STATES):
+        raise BehaviourError(f"there is no state {state!r}; the states are {', '.join(STATES)}")
+    listed = threads[threads["state"] == state] if state else threads
+    pager = visit.pager(len(listed), _ROWS_PER_PAGE)
+    return {
+        "counts": counts,
+        "policies": threads["policy"].nunique(),
+        "rows": rows_of(listed[pager.rows]),
+        "pager": pager,
+    }
+
+
+def state_counts(threads: pd.DataFrame) -> dict[str, int]:
+    counts = threads["state"].value_counts()
+    return {state: int(counts.get(state, 0)) for state in STATES}
+
+
+def threads_csv(visit: Visit) -> Iterator[pd.DataFrame]:
+    yield visit.project.threads(visit.reader.now, state=visit.query.get("state"), cut=visit.cut)
+
+
+def _log(visit: Visit, newest_first: pd.DataFrame) -> Context:
+    pager = visit.pager(len(newest_first), _ROWS_PER_PAGE)
+    return {"log": rows_of(newest_first[pager.rows]), "pager": pager, "is_part": len(newest_first) == _LOG_ROWS}
