@@ -7,13 +7,19 @@ from behaviour_assets.model.counters import FIXED_RULES
 from behaviour_assets.model.wording import COUNTER_HEADER, counted, counter_cells
 
 if TYPE_CHECKING:
+    from behaviour_assets.analysis.findings.explanation import Explanation
     from behaviour_assets.analysis.verdicts import Verdict
 
 
-def print_verdict(verdict: "Verdict") -> None:
+_MOST_LINES = 8
+
+
+def print_verdict(verdict: "Verdict", explanation: "Explanation | None" = None) -> None:
     for warning in verdict.warnings:
         say(warning, "yellow")
     say(verdict.headline, STYLES.get(verdict.status, "bold"))
+    if explanation and verdict.status == "inside" and (explanation.stories or explanation.steps):
+        say("But its behaviour changed in ways that the bands do not see: read below the table.", "bold red")
     say(verdict.samples_line)
     if verdict.rows:
         say()
@@ -30,3 +36,26 @@ def print_verdict(verdict: "Verdict") -> None:
         "Fixed rules: "
         + "; ".join(f"{FIXED_RULES[rule]}, {counted(runs, 'run')}" for rule, runs in verdict.rules.items())
     )
+    if explanation and (explanation.compared or explanation.notes):
+        say()
+        print_explanation(explanation)
+        if explanation.stories or explanation.steps:
+            say("`behaviour explain` gives the figures and example traces.")
+
+
+def print_explanation(explanation: "Explanation", *, with_examples: bool = False) -> None:
+    """Without examples, long lists are cut short."""
+    most = None if with_examples else _MOST_LINES
+    say(explanation.headline, "bold red" if explanation.stories else "bold")
+    for story in explanation.stories[:most]:
+        say(f"  {story.text}")
+        if with_examples:
+            say(f"    for example {', '.join(story.examples)}", "dim")
+    if explanation.mix_only:
+        say(explanation.mix_text, "yellow")
+    for note in explanation.notes[:most]:
+        say(f"Note: {note.text}", "bold red" if note.kind == "step" else None)
+        if with_examples and note.examples:
+            say(f"    for example {', '.join(note.examples)}", "dim")
+    if most and (hidden := len(explanation.stories[most:]) + len(explanation.notes[most:])):
+        say(f"... and {hidden} more.")

@@ -69,6 +69,10 @@ class Evidence:
             deviates.append(_student_to_normal(whole**-0.5, freedom * (whole / max(of_time, 1e-12 * whole)) ** 2))
         return min(deviates)
 
+    def shows(self, least_effect: float, threshold: float) -> bool:
+        """The cheap questions come first."""
+        return abs(self._rank_z) >= threshold and self.is_at_least(least_effect) and self.z >= threshold
+
     def is_at_least(self, least_effect: float) -> bool:
         """True if the counter moved by that share of its level, in its mean or in its bulk."""
         total = self.reading.total[self.cells]

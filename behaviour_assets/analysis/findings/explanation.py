@@ -44,6 +44,15 @@ class Explanation:
         return list(self.mix_changes)
 
     @property
+    def mix_text(self) -> str | None:
+        titles = "; ".join(behaviour.title for behaviour in self.mix_changes)
+        return f"Outside only because the traffic differs, not the behaviour: {titles}." if titles else None
+
+    @property
+    def steps(self) -> list[Note]:
+        return [note for note in self.notes if note.kind == "step"]
+
+    @property
     def status(self) -> str:
         if self.compared:
             return "changed" if self.stories else "unchanged"

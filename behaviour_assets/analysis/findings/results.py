@@ -58,6 +58,7 @@ class Note:
     """When a step began."""
     behaviours: tuple[Behaviour, ...] = ()
     """The counters that it is about."""
+    examples: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -67,5 +68,6 @@ class Note:
             "segment": self.segment,
             "time": None if self.time is None else iso(self.time),
             "counters": list(map(str, self.behaviours)),
+            "examples": list(self.examples),
             **self.details,
         }

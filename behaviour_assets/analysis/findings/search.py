@@ -50,7 +50,9 @@ class Move(NamedTuple):
 
     @property
     def way(self) -> tuple[Behaviour, int]:
-        return self.behaviour, self.evidence.direction
+        """What moved and in which direction. The two counters of a tool are one thing."""
+        counter, key = self.behaviour
+        return Behaviour("calls_of_tool" if counter == "uses_tool" else counter, key), self.evidence.direction
 
 
 def against_reference(reading: Reading, segment: int) -> Evidence:
@@ -68,7 +70,7 @@ def find_moves(traffic: Traffic, screen: Screen, limits: Limits) -> list[Move]:
     moves = []
     for segment, column in np.argwhere(np.abs(screen.z) >= threshold).tolist():
         evidence = against_reference(traffic.reading(screen.behaviours[column]), segment)
-        if evidence.is_at_least(limits.least_effect) and evidence.z >= threshold:
+        if evidence.shows(limits.least_effect, threshold):
             moves.append(Move(segment, evidence))
     return moves
 

@@ -31,7 +31,7 @@ def find_steps(traffic: Traffic, screen: Screen, limits: Limits) -> list[Note]:
         roles = np.where(traffic.cell_hour[cells] >= screen.step_hour[segment, column], LATER, EARLIER)
         roles[~traffic.cell_in_release[cells]] = CONTEXT
         evidence = Evidence(traffic.reading(screen.behaviours[column]), cells, traffic.cell_profile[cells], roles)
-        if evidence.is_at_least(_EFFECT_FACTOR * limits.least_effect) and evidence.z >= threshold:
+        if evidence.shows(_EFFECT_FACTOR * limits.least_effect, threshold):
             moves.append(Move(segment, evidence))
     notes = []
     while moves:
@@ -63,13 +63,14 @@ def _note(traffic: Traffic, moves: list[Move]) -> Note:
             called = other.traces[traces]
             if called[is_after].mean() - called[~is_after].mean() >= 0.5:
                 text += f"; the model is now {other.term.values[0]}"
-    details = {
-        "mean": shifts[0].after,
-        "earlier_mean": shifts[0].before,
-        "examples": list(examples(lead.evidence.reading, traces[is_after], lead.evidence.direction)),
-    }
     return Note(
-        "step", text, segment.term and str(segment.term), time, tuple(move.behaviour for move in moves), details
+        "step",
+        text,
+        segment.term and str(segment.term),
+        time,
+        tuple(move.behaviour for move in moves),
+        examples(lead.evidence.reading, traces[is_after], lead.evidence.direction),
+        {"mean": shifts[0].after, "earlier_mean": shifts[0].before},
     )
 
 

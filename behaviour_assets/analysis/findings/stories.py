@@ -7,7 +7,7 @@ from behaviour_assets.analysis.findings.screen import Screen
 from behaviour_assets.analysis.findings.search import Limits, Move, find_moves, find_supporting, to_finding
 from behaviour_assets.analysis.findings.traffic import Traffic
 
-_NEARLY = 0.8
+_NEARLY = 0.7
 
 
 def tell_stories(traffic: Traffic, screen: Screen, limits: Limits) -> list[Story]:
