@@ -1,10 +1,14 @@
 """The value of a Behaviour drift rule: the largest band ratio among the counters that it watches."""
 
+from dataclasses import replace
+
 from behaviour_assets.analysis.bands import CounterVerdict
+from behaviour_assets.analysis.findings.explanation import Explanation
+from behaviour_assets.analysis.findings.results import Note, Story
 from behaviour_assets.analysis.incidents import Reading
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.model.settings.alerts import DriftRule
-from behaviour_assets.model.wording import counted, ratio_text
+from behaviour_assets.model.wording import counted, figure, ratio_text
 
 
 def drift_reading(rule: DriftRule, verdict: Verdict) -> Reading:
@@ -16,14 +20,56 @@ def drift_reading(rule: DriftRule, verdict: Verdict) -> Reading:
     return Reading(release, "firing" if rule.is_crossed_by(value) else "quiet", text, value, rule.threshold)
 
 
+def with_findings(reading: Reading, rule: DriftRule, explanation: Explanation) -> Reading:
+    """Findings and steps fire where the rule asks for them. The value stays the bands'."""
+    found = {
+        "change": len(watched_stories(rule, explanation)) if rule.findings else 0,
+        "step": len(watched_steps(rule, explanation)) if rule.steps else 0,
+    }
+    if causes := " and ".join(counted(number, noun) for noun, number in found.items() if number):
+        return replace(reading, state="firing", text=f"found {causes}; {reading.text}")
+    comparison = explanation.comparison
+    # Steps need no reference, and without this the incident of a first release could never resolve.
+    if rule.steps and comparison.reference is None and len(comparison.sample) >= comparison.view.sensitivity.minimum:
+        return replace(reading, state="quiet", text=f"found no step; {reading.text}")
+    return reading
+
+
+def watched_stories(rule: DriftRule, explanation: Explanation) -> list[Story]:
+    return [
+        story
+        for story in explanation.stories
+        if any(
+            not finding.supporting and rule.watches(finding.behaviour) and rule.minds(finding.behaviour_part)
+            for finding in story.findings
+        )
+    ]
+
+
+def watched_steps(rule: DriftRule, explanation: Explanation) -> list[Note]:
+    return [
+        note
+        for note in explanation.notes
+        if note.kind == "step"
+        and any(map(rule.watches, note.behaviours))
+        and rule.minds(note.details["mean"] - note.details["earlier_mean"])
+    ]
+
+
 def moved(rule: DriftRule, verdict: Verdict) -> list[CounterVerdict]:
     """The watched counters that moved in a watched direction, the largest ratio first."""
     rows = [
         row
         for row in verdict.rows
-        if row.ratio and rule.watches(row.behaviour) and rule.minds(row.mean or 0, row.reference_mean or 0)
+        if row.ratio and rule.watches(row.behaviour) and rule.minds((row.mean or 0) - (row.reference_mean or 0))
     ]
     return sorted(rows, key=lambda row: -(row.ratio or 0))
+
+
+def breach_text(row: CounterVerdict, explanation: Explanation) -> str:
+    before, after = figure(row.counter, row.reference_mean), figure(row.counter, row.mean)
+    mix = ", only mix" if row.behaviour in explanation.mix_only else ""
+    return f"{row.behaviour.title}: {before} to {after} ({ratio_text(row.ratio)} x band{mix})"
 
 
 def _why_no_value(rule: DriftRule, verdict: Verdict) -> str | None:

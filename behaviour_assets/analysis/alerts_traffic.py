@@ -9,8 +9,10 @@ import pandas as pd
 from behaviour_assets.analysis.comparison import HORIZON, View, count_settled, draw_sample, settled_in_view
 from behaviour_assets.analysis.history import History, Loader
 from behaviour_assets.model.cells import Cell, Release
-from behaviour_assets.model.times import DAY
+from behaviour_assets.model.results import COUNTER_TABLE
+from behaviour_assets.model.times import DAY, MINUTE
 
+_HANDOVER = 10 * MINUTE
 _TRACES_FOR_A_SHARE = 50
 _MISSED_TURNS = 10
 """A release that still serves misses this many of its turns in a row about once in 20,000 times."""
@@ -29,12 +31,14 @@ def is_named(release: Release, view: View) -> bool:
     return all((release.name in term.values) != term.negated for term in view.cut.only("release").terms)
 
 
-def is_out_of_service(history: History, release: Release, view: View, idle: int) -> bool:
+def is_out_of_service(history: History, release: Release, view: View, idle: int, *, has_successor: bool) -> bool:
     """True if the release's traffic has stopped while that of others in its stream went on for `idle`.
 
     The others must also have served enough for the gap to mean something, or a small canary would keep going out of
     service between two of its traces. Only the traces' own times count, so files that arrive late change nothing.
+    A release that has a successor is expected to stop, and needs less time, but only once the successor can be judged.
     """
+    idle, fewest = (min(idle, _HANDOVER), view.sensitivity.minimum) if has_successor else (idle, 0)
     view = replace(view, since=None, cut=view.cut.without("release"))
     own = draw_sample(history, release, replace(view, cap=_TRACES_FOR_A_SHARE))
     if own.last_start is None:
@@ -52,19 +56,19 @@ def is_out_of_service(history: History, release: Release, view: View, idle: int)
     if not served(own.last_start + idle, 1):
         return False
     beside = sum(count_settled(history, other, replace(view, since=first, until=stopped)) for other in others)
-    return served(stopped, math.ceil(_MISSED_TURNS * (1 + beside / len(own))))
+    return served(stopped, max(fewest, math.ceil(_MISSED_TURNS * (1 + beside / len(own)))))
 
 
 def last_trace_start(index: pd.DataFrame, load: Loader, view: View) -> int | None:
     """Among the cells in `index`, which may hold traces with no release, the latest start that the view lets in."""
     cells = index[(index["first_start"] < view.until) & (index["last_start"] >= (view.since or 0))]
-    latest = -1
+    latest, columns = -1, ["start", "settles_at", *view.cut.columns(COUNTER_TABLE.schema.names)]
     for row in cells.sort_values("last_start", ascending=False).to_dict("records"):
         if row["last_start"] <= latest:
             break
         if not view.cut and row["last_start"] < view.until:
             return int(row["last_start"])
-        stretches = load(Cell(Release(row["stream"], row["release"]), row["day_start"] // DAY))
+        stretches = load(Cell(Release(row["stream"], row["release"]), row["day_start"] // DAY), columns)
         found = (rows["start"][-1].as_py() for stretch in stretches if len(rows := settled_in_view(stretch, view)))
         latest = max(latest, next(found, -1))
     return latest if latest >= 0 else None

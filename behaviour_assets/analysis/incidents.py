@@ -37,6 +37,10 @@ class Reading:
     def without_value(cls, subject: Release, reason: str) -> "Reading":
         return cls(subject, "no_value", f"no value ({reason})", reason=reason)
 
+    def out_of_service(self) -> "Reading":
+        reason = "out of service: its traffic has stopped while that of other releases goes on"
+        return replace(self, state="out_of_service", text=reason, reason=reason)
+
     @property
     def is_near_threshold(self) -> bool:
         if self.value is None or self.threshold is None:
@@ -67,6 +71,7 @@ def next_change(
     incident: Incident | None, reading: Reading, now: int, cooldown: int, channels: tuple[str, ...]
 ) -> Change | None:
     """`incident` is the one that is open for the reading's rule and subject."""
+    channels = tuple(dict.fromkeys(channels))
     if incident is None:
         opens = reading.state == "firing"
         return Change("firing", Incident(f"inc_{uuid.uuid4().hex}", now, now, channels), channels) if opens else None

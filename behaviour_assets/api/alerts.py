@@ -20,7 +20,7 @@ from behaviour_assets.notify.messages import Line, Message
 if TYPE_CHECKING:
     from behaviour_assets.api.alerting.rounds import Round
 
-READING_COLUMNS = {
+_READING_COLUMNS = {
     **dict.fromkeys(("name", "metric", "stream", "release"), "str"),
     "value": "float",
     "threshold": "float",
@@ -44,9 +44,7 @@ class Alerts(Workspace):
 
     def alerts(self, *, at: Moment | None = None) -> pd.DataFrame:
         """Evaluates the rules, and the controls that have channels, and sends nothing."""
-        reader = Reader(self, at)
-        rows = (watch.facts(seen.reading) for watch in watches_of(self.settings) for seen in watch.observe(reader, ()))
-        return _frame(rows, READING_COLUMNS)
+        return evaluate_alerts(Reader(self, at))
 
     def send_alerts(self, *, at: Moment | None = None) -> "Round":
         """Evaluates and delivers, as the sensor does. What a channel does not take is tried again at a later call."""
@@ -109,7 +107,12 @@ class Alerts(Workspace):
             raise BehaviourError("since must be before until")
         reader = Reader(self)
         rows = replay(reader, watches, replay_moments(reader, first, last, step), progress)
-        return with_times(_frame(rows, {"time": "int64", "event": "str", **READING_COLUMNS}), "time")
+        return with_times(_frame(rows, {"time": "int64", "event": "str", **_READING_COLUMNS}), "time")
+
+
+def evaluate_alerts(reader: Reader) -> pd.DataFrame:
+    rows = (watch.facts(seen.reading) for watch in watches_of(reader.settings) for seen in watch.observe(reader, ()))
+    return _frame(rows, _READING_COLUMNS)
 
 
 def _frame(rows: Iterable[dict[str, Any]], columns: dict[str, str]) -> pd.DataFrame:

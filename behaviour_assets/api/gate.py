@@ -1,7 +1,102 @@
 """The release gate."""
 
+import time
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Unpack
+
+from behaviour_assets.analysis.comparison import Comparison, count_settled
+from behaviour_assets.analysis.gate import Check, GateResult, bands_check, control_check, findings_check
+from behaviour_assets.analysis.verdicts import Verdict
+from behaviour_assets.api.controls import evaluate_controls, keep_evaluations
+from behaviour_assets.api.explain import explanation_of
+from behaviour_assets.api.pipeline import refresh
+from behaviour_assets.api.reader import NothingToJudgeError, Reader, Terms
+from behaviour_assets.api.sources import file_records
+from behaviour_assets.api.watching import look_at_sources
 from behaviour_assets.api.workspace import Workspace
+from behaviour_assets.model.controls import ControlResult
+from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.settings.controls import Control
+from behaviour_assets.model.times import END_OF_TIME, SECOND, Moment, iso, parse_duration, to_nanoseconds
+from behaviour_assets.model.wording import counted
+
+_LOOK_EVERY = 5 * SECOND
 
 
 class Gate(Workspace):
-    pass
+    def gate(
+        self,
+        release: str | None = None,
+        *,
+        at: Moment | None = None,
+        controls: Collection[str] | None = None,
+        wait: str | None = None,
+        on_wait: Callable[[GateResult], None] = lambda result: None,
+        **terms: Unpack[Terms],
+    ) -> GateResult:
+        """Judges a release by its bands, its findings and the controls, or those of them that are named.
+
+        With `wait`, a duration, it takes in new files from `sources` and looks again for as long as it cannot judge.
+        """
+        chosen, began = self._controls_named(controls), self.clock()
+        patience = 0 if wait is None else parse_duration(wait)
+        start, waited = began if at is None else to_nanoseconds(at), 0
+        warnings: dict[str, None] = {}
+        while True:
+            warnings |= dict.fromkeys(self._take_in_sources(sweep=not waited) if wait is not None else ())
+            reader = Reader(self, self.clock() if at is None else start + waited)
+            result, evaluations = _judge(reader, release, chosen, terms, hide_later=at is not None)
+            left = began + patience - self.clock()
+            if left <= 0 or not result.is_worth_waiting_for:
+                keep_evaluations(reader, evaluations)
+                return replace(result, warnings=[*result.warnings, *warnings])
+            on_wait(result)
+            time.sleep(min(left, _LOOK_EVERY) / SECOND)
+            waited = self.clock() - began
+
+    def _controls_named(self, names: Collection[str] | None) -> list[Control]:
+        known = {control.name: control for control in self.settings.controls}
+        if unknown := [name for name in names or () if name not in known]:
+            raise BehaviourError(f"there is no control {unknown[0]!r}; there are: {', '.join(known) or 'none'}")
+        return [control for name, control in known.items() if names is None or name in names]
+
+    def _take_in_sources(self, *, sweep: bool) -> list[str]:
+        """Gives what went wrong. A source that is not there yet may appear with the first trace."""
+        look = look_at_sources(self, self.store.snapshot(), sweep=sweep)
+        for _ in refresh(self, look.unread) if look.unread else ():
+            pass
+        records = file_records(self.store.snapshot(), look.unread).values()
+        return [*look.failures, *(f"Rejected: {reject}" for record in records for reject in record.rejects)]
+
+
+def _judge(
+    reader: Reader, release: str | None, controls: list[Control], terms: Terms, *, hide_later: bool
+) -> tuple[GateResult, list[ControlResult]]:
+    until = terms.get("until")
+    if hide_later:
+        terms = terms | {"until": min(reader.now, END_OF_TIME if until is None else to_nanoseconds(until))}
+    try:
+        comparison = reader.comparison(release, **terms)
+    except NothingToJudgeError as error:
+        # The release is not there, and the newest one's result would not be its own.
+        evaluations = evaluate_controls(reader, None, [control for control in controls if not control.per_release])
+        return GateResult([Check("bands", "cannot_judge", str(error)), *map(control_check, evaluations)]), evaluations
+    verdict = Verdict.of(comparison)
+    explanation = explanation_of(reader, comparison, verdict.rows)
+    checks = [bands_check(verdict, explanation, None if verdict.judged else _settling(reader, comparison))]
+    checks += [findings_check(explanation)] if explanation.compared else []
+    evaluations = evaluate_controls(reader, comparison.release, controls)
+    return GateResult([*checks, *map(control_check, evaluations)], verdict, explanation, verdict.warnings), evaluations
+
+
+def _settling(reader: Reader, comparison: Comparison) -> str | None:
+    history, release, view = reader.history, comparison.release, comparison.view
+    days = history.index[(history.index["stream"] == release.stream) & (history.index["release"] == release.name)]
+    days = days[(days["settles_at"] > view.now) & (days["first_start"] < view.until)]
+    if not len(days):
+        return None
+    view = replace(view, since=max(view.since or 0, int(days["first_start"].min())))
+    fresh = count_settled(history, release, replace(view, now=END_OF_TIME)) - count_settled(history, release, view)
+    by = iso(-(-int(days["settles_at"].max()) // SECOND) * SECOND)
+    return f"{counted(fresh, 'more trace')} will have settled by {by}." if fresh else None

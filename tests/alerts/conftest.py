@@ -4,8 +4,8 @@ import pytest
 
 from behaviour_assets import Project, Settings
 from tests.alerts.receivers import http_server, smtp_server
-from tests.alerts.scenes import NOW, breach
-from tests.traces import Clock, load
+from tests.alerts.scenes import DEPLOY, NOW, breach, quiet_change
+from tests.traces import T0, Clock, load
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +37,9 @@ def other_hook():
 def mailbox():
     with smtp_server() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def stored_finding(tmp_path_factory):
+    """Inside its bands, with a finding. Only its alert state may be changed."""
+    return load(tmp_path_factory.mktemp("finding"), quiet_change("1.0", T0, 100) + quiet_change("2.0", DEPLOY, 3), NOW)

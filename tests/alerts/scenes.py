@@ -3,7 +3,7 @@
 import json
 
 from behaviour_assets import Project, Settings
-from behaviour_assets.model.times import HOUR, MINUTE
+from behaviour_assets.model.times import HOUR, MINUTE, SECOND
 from tests.traces import T0, Clock, runs
 
 DEPLOY = T0 + 2 * HOUR
@@ -31,3 +31,12 @@ def readings(project, at=NOW, **rule):
 
 def write_settings(folder, **settings):
     (folder / "behaviour.yaml").write_text(json.dumps(settings))
+
+
+def quiet_change(name, start, looping):
+    """Of 500 runs, 100 are of a small agent, and every `looping`-th of those loops: too few for a band to notice."""
+
+    def tools(n):
+        return [{"tool": "search", "input": "same" if n % 5 == 0 and n // 5 % looping == 0 else k} for k in "abc"]
+
+    return runs(name, 500, start, 10 * SECOND, tools, agent=lambda n: "big" if n % 5 else "small")

@@ -22,6 +22,7 @@ from behaviour_assets.notify.channels import call_heartbeat
 from behaviour_assets.notify.messages import Line, Message
 from behaviour_assets.store.alert_state import AlertState
 
+_log = logging.getLogger(__name__)
 _DELIVERY_SECONDS = 10
 _HEADINGS = {"firing": "Firing", "reminder": "Still firing", "resolved": "Resolved"}
 
@@ -104,7 +105,7 @@ def _evaluate(
                 message = _message(watch, observation, change, now)
                 state.record(watch.id, observation.reading.subject, change, message.dumps(), now)
     except Exception as error:  # one broken rule must silence neither the others nor the outbox
-        logging.getLogger(__name__).debug("The rule %s failed", watch.id.name, exc_info=True)
+        _log.debug("The rule %s failed", watch.id.name, exc_info=True)
         cause = str(error) if isinstance(error, BehaviourError) else f"{type(error).__name__}: {error}"
         result.errors.append(f"the rule {watch.id.name} could not be evaluated: {cause}")
         result.readings.append(watch.facts(Reading.without_value(ALL_TRAFFIC, f"error: {cause}")))
@@ -112,7 +113,11 @@ def _evaluate(
 
 def _message(watch: Watch, observation: Observation, change: Change, now: int) -> Message:
     reading, incident = observation.reading, change.incident
-    lines, facts = observation.evidence()
+    try:
+        lines, facts = observation.evidence()
+    except Exception as error:  # the reading is known, and must be told even if it cannot be explained
+        _log.warning("The message of the rule %s lacks its details", watch.id.name, exc_info=True)
+        lines, facts = [Line(f"The details could not be gathered ({type(error).__name__}).")], {}
     subject = reading.subject
     about = ", ".join(filter(None, [watch.id.name, subject.stream, subject.name and f"release {subject.name}"]))
     title = f"{_HEADINGS.get(change.event, 'Closed')}: {about}"

@@ -5,18 +5,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from behaviour_assets.analysis.incidents import Change, Incident, Reading, RuleId, next_change
+from behaviour_assets.api.alerting.controls import Measures
 from behaviour_assets.api.alerting.drift import observe_drift
 from behaviour_assets.api.alerting.observation import Observation
 from behaviour_assets.api.alerting.silence import observe_silence
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.settings import Settings
-from behaviour_assets.model.settings.alerts import DriftRule, SilenceRule
+from behaviour_assets.model.settings.alerts import AlertRule, DriftRule, SilenceRule, ThreadRule
 
 Observer = Callable[[Reader, Collection[Release]], Iterator[Observation]]
 """Takes the subjects that have an open incident."""
-
-_OBSERVERS: dict[type, Callable[..., Iterator[Observation]]] = {DriftRule: observe_drift, SilenceRule: observe_silence}
 
 
 class Watch(NamedTuple):
@@ -59,12 +58,21 @@ class Watch(NamedTuple):
 
 
 def watches_of(settings: Settings) -> list[Watch]:
+    """The rules, then the controls that have channels."""
+    controls = [control for control in settings.controls if control.channels]
+    measures = Measures([*controls, *(rule.control for rule in settings.alerts if isinstance(rule, ThreadRule))])
+
+    def observer(rule: AlertRule) -> Observer:
+        if isinstance(rule, DriftRule):
+            return partial(observe_drift, rule)
+        if isinstance(rule, SilenceRule):
+            return partial(observe_silence, rule)
+        return partial(measures.observe_threads, rule)
+
     return [
-        Watch(
-            RuleId(rule.metric, rule.name),
-            rule.cooldown,
-            settings.channels_of(rule),
-            partial(_OBSERVERS[type(rule)], rule),
-        )
+        Watch(RuleId(rule.metric, rule.name), rule.cooldown, settings.channels_of(rule), observer(rule))
         for rule in settings.alerts
+    ] + [
+        Watch(RuleId("control", each.name), each.cooldown, each.channels, partial(measures.observe_control, each))
+        for each in controls
     ]

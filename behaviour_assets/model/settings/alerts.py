@@ -29,9 +29,12 @@ from behaviour_assets.model.settings.base import (
     SensitivityName,
     TraceCut,
 )
+from behaviour_assets.model.settings.controls import Control
+from behaviour_assets.model.settings.threads import State
+from behaviour_assets.model.threads import QUIET_STATES
 from behaviour_assets.model.times import DAY, HOUR, SECOND
 
-DEFAULT_COOLDOWN = 6 * HOUR
+OUT_OF_SERVICE_AFTER = HOUR
 LONGEST_TIMEOUT = 15 * SECOND
 """Two attempts in a row must fit in a sensor's tick, beside the evaluation."""
 
@@ -102,9 +105,13 @@ class Rule(Section):
     name: Name
     channels: Names | None = None
     """By default, every channel."""
-    cooldown: Duration = DEFAULT_COOLDOWN
+    cooldown: Duration = 6 * HOUR
     window: PositiveDuration = 7 * DAY
     cut: TraceCut = ""
+
+    @property
+    def may_page(self) -> bool:
+        return True
 
 
 class ThresholdRule(Rule):
@@ -143,7 +150,7 @@ class DriftRule(ThresholdRule):
     sensitivity: SensitivityName | None = None
     minimum_traces: int | None = Field(None, ge=10, le=100_000)
     releases: Annotated[Literal["current", "live"], AnyCase] = "current"
-    out_of_service_after: PositiveDuration = HOUR
+    out_of_service_after: PositiveDuration = OUT_OF_SERVICE_AFTER
     findings: bool = False
     steps: bool = False
 
@@ -154,9 +161,9 @@ class DriftRule(ThresholdRule):
         wanted = among(self.behaviours) if self.behaviours else not COUNTERS[behaviour.counter].guard
         return wanted and not among(self.ignore)
 
-    def minds(self, mean: float, reference_mean: float) -> bool:
+    def minds(self, change: float) -> bool:
         """False for a move in the direction that the rule does not watch."""
-        return self.direction in ("both", "up" if mean > reference_mean else "down")
+        return self.direction in ("both", "up" if change > 0 else "down")
 
 
 class SilenceRule(Rule):
@@ -164,8 +171,40 @@ class SilenceRule(Rule):
     no_traces_for: PositiveDuration
 
 
-AlertRule = DriftRule | SilenceRule
-_RULES: dict[str, type[AlertRule]] = {"behaviour_drift": DriftRule, "no_traces_for": SilenceRule}
+class ThreadRule(ThresholdRule):
+    default_threshold = 0.0
+    metric: Literal["thread_state_count", "thread_state_share"]
+    state: State
+    policy: Name | None = None
+    window: PositiveDuration = DAY
+
+    @property
+    def may_page(self) -> bool:
+        return self.state not in QUIET_STATES
+
+    @property
+    def control(self) -> Control:
+        """The control that measures the same thing."""
+        same = {name: getattr(self, name) for name in ("name", "state", "policy", "cut", "window")}
+        aggregation = self.metric.removeprefix("thread_")
+        return Control.model_construct(model="thread", aggregation=aggregation, above=self.threshold, **same)
+
+    @model_validator(mode="after")
+    def _can_be_measured(self) -> Self:
+        if self.channels and not self.may_page:
+            raise ValueError(f"{self.state} never pages, so leave out `channels`")
+        if self.threshold < 0 or (self.metric == "thread_state_share" and self.threshold > 100):
+            raise ValueError("a count is never negative, and a share is in percent, from 0 to 100")
+        return self
+
+
+AlertRule = DriftRule | SilenceRule | ThreadRule
+_RULES: dict[str, type[AlertRule]] = {
+    "behaviour_drift": DriftRule,
+    "no_traces_for": SilenceRule,
+    "thread_state_count": ThreadRule,
+    "thread_state_share": ThreadRule,
+}
 
 
 def _rule_of_its_metric(given: Any) -> Any:
@@ -190,7 +229,7 @@ class AlertSettings(Section):
     """Called after each round of evaluation, so that another system notices when the rounds stop."""
 
     def channels_of(self, rule: Rule) -> tuple[str, ...]:
-        return tuple(self.channels if rule.channels is None else dict.fromkeys(rule.channels))
+        return tuple(self.channels if rule.channels is None and rule.may_page else rule.channels or ())
 
     @field_validator("heartbeat_url")
     @classmethod

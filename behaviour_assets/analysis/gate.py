@@ -1,0 +1,96 @@
+"""The gate's decision: a failure outranks "cannot judge", and only what was judged can pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from behaviour_assets.analysis.alerts import breach_text
+from behaviour_assets.analysis.findings.explanation import Explanation
+from behaviour_assets.analysis.verdicts import Verdict
+from behaviour_assets.model.controls import ControlResult
+
+Outcome = Literal["pass", "fail", "cannot_judge"]
+EXIT_STATUSES: dict[Outcome, int] = {"fail": 1, "cannot_judge": 3, "pass": 0}
+"""In order of precedence."""
+
+
+class Check(NamedTuple):
+    name: str
+    """`bands`, `findings` or `control:NAME`."""
+    status: Outcome
+    text: str
+    details: tuple[str, ...] = ()
+    may_change: bool = True
+    """False if more of the release's traces cannot help to judge it."""
+
+
+@dataclass(frozen=True)
+class GateResult:
+    checks: Sequence[Check]
+    verdict: Verdict | None = None
+    """None if the release has no stored trace."""
+    explanation: Explanation | None = None
+    warnings: Sequence[str] = ()
+
+    @property
+    def status(self) -> Outcome:
+        return next(outcome for outcome in EXIT_STATUSES if any(check.status == outcome for check in self.checks))
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUSES[self.status]
+
+    @property
+    def is_worth_waiting_for(self) -> bool:
+        undecided = [check for check in self.checks if check.status == "cannot_judge"]
+        return self.status == "cannot_judge" and any(check.may_change for check in undecided)
+
+    @property
+    def headline(self) -> str:
+        release = f"release {self.verdict.comparison.release}" if self.verdict else "the release"
+        return {
+            "pass": f"The gate passes {release}.",
+            "fail": f"The gate fails {release}.",
+            "cannot_judge": f"The gate cannot judge {release}.",
+        }[self.status]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "exit_status": self.exit_status,
+            "release": self.verdict and self.verdict.release,
+            "reference": self.verdict and self.verdict.reference,
+            "checks": [
+                {"name": check.name, "status": check.status, "text": check.text, "details": list(check.details)}
+                for check in self.checks
+            ],
+            "warnings": list(self.warnings),
+            "verdict": self.verdict and self.verdict.to_dict(),
+            "explanation": self.explanation and self.explanation.to_dict(),
+        }
+
+
+def bands_check(verdict: Verdict, explanation: Explanation, settling: str | None) -> Check:
+    """`settling` says when the release's fresh traces settle, if it has any."""
+    if verdict.comparison.view.against == verdict.comparison.release:
+        return Check("bands", "cannot_judge", f"Release {verdict.comparison.release} would be compared with itself.")
+    if verdict.status in ("inside", "outside"):
+        breaches = (breach_text(row, explanation) for row in verdict.outside)
+        status: Outcome = "pass" if verdict.status == "inside" else "fail"
+        return Check("bands", status, verdict.headline, (*breaches, verdict.samples_line))
+    lacks_only_a_baseline = verdict.reference is None and verdict.traces >= verdict.comparison.view.sensitivity.minimum
+    details = (verdict.samples_line, *filter(None, [settling]))
+    return Check("bands", "cannot_judge", verdict.headline, details, may_change=not lacks_only_a_baseline)
+
+
+def findings_check(explanation: Explanation) -> Check:
+    stories = (
+        story.text + (f" (example: {story.examples[0]})" if story.examples else "") for story in explanation.stories
+    )
+    details = (*stories, *(note.text for note in explanation.notes))
+    return Check("findings", "fail" if explanation.findings else "pass", explanation.headline, details)
+
+
+def control_check(result: ControlResult) -> Check:
+    outcomes: dict[str, Outcome] = {"pass": "pass", "fail": "fail"}
+    return Check(f"control:{result.name}", outcomes.get(result.status, "cannot_judge"), result.text)

@@ -1,0 +1,169 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from behaviour_assets import BehaviourError, Project, Settings
+from behaviour_assets.api import gate
+from behaviour_assets.cli.gate import gate_junit, gate_markdown
+from behaviour_assets.cli.main import main
+from behaviour_assets.model.times import DAY, HOUR, MINUTE, SECOND, iso
+from tests.alerts.scenes import DEPLOY, NOW, release, reopened, write_settings
+from tests.commands import COMMAND, behaviour, wait_until
+from tests.traces import T0, Clock, load, write_otlp
+
+CONTROLS = [
+    {"name": "passing", "model": "trace", "aggregation": "error_rate", "above": 5},
+    {"name": "failing", "model": "trace", "aggregation": "trace_count", "above": 5},
+    {"name": "no data", "model": "trace", "aggregation": "pass_rate", "below": 90},
+    {"name": "own", "model": "trace", "aggregation": "avg_latency", "above": 7, "per_release": True},
+]
+
+
+@pytest.fixture(scope="module")
+def steady(tmp_path_factory):
+    return load(tmp_path_factory.mktemp("steady"), release("1.0", T0) + release("2.0", DEPLOY), NOW)
+
+
+@pytest.fixture
+def sleeps(monkeypatch):
+    """Makes waiting move a project's clock, by a minute for each look."""
+
+    def on(project):
+        monkeypatch.setattr(
+            gate.time, "sleep", lambda seconds: setattr(project.clock, "now", project.clock.now + MINUTE)
+        )
+        return project
+
+    return on
+
+
+@pytest.mark.parametrize(
+    ("name", "controls", "status"),
+    [
+        ("2.0", [], 0),
+        ("2.0", ["passing", "own"], 0),
+        ("2.0", ["failing"], 1),
+        ("2.0", ["no data"], 3),
+        ("2.0", None, 1),
+        ("1.0", [], 3),
+        ("1.0", ["failing"], 1),
+        ("3.0", ["passing", "own"], 3),
+        ("3.0", ["failing"], 1),
+    ],
+)
+def test_a_failure_outranks_cannot_judge_which_outranks_a_pass(steady, name, controls, status):
+    assert reopened(steady, controls=CONTROLS).gate(name, controls=controls).exit_status == status
+
+
+def test_a_breach_fails_and_a_control_per_release_is_of_the_gated_release(breached):
+    project = reopened(breached, controls=CONTROLS)
+
+    def statuses(name):
+        return {check.name: check.status for check in project.gate(name, controls=["own", "no data"]).checks}
+
+    assert statuses("2.0") == {
+        "bands": "fail",
+        "findings": "fail",
+        "control:no data": "cannot_judge",
+        "control:own": "fail",
+    }
+    assert statuses("1.0")["control:own"] == "pass"
+    assert project.control_history("own")["release"].tolist() == ["1.0", "2.0"]
+    with pytest.raises(BehaviourError, match="no control 'owm'"):
+        project.gate(controls=["owm"])
+
+
+def test_a_finding_fails_inside_the_bands(stored_finding):
+    result = stored_finding.gate()
+    assert [(check.name, check.status) for check in result.checks] == [("bands", "pass"), ("findings", "fail")]
+    assert result.exit_status == 1
+
+
+def test_just_after_a_deploy_the_release_before_is_never_passed(steady):
+    result = steady.gate(at=DEPLOY + 30 * SECOND)
+    assert (result.verdict.release, result.exit_status) == ("2.0", 3)
+    assert result.checks[0].details[-1].startswith("1 more trace will have settled by")
+    assert steady.gate(at=DEPLOY).verdict.release == "1.0"
+    assert steady.gate(against="2.0").exit_status == 3
+
+
+def test_waiting_takes_in_new_files_until_enough_traces_have_settled(tmp_path, sleeps):
+    write_otlp(tmp_path / "in" / "old.jsonl", release("1.0", T0))
+    project = sleeps(Project(tmp_path / "home", Settings(sources=str(tmp_path / "in")), clock=Clock(NOW)))
+    looks = []
+
+    def on_wait(result):
+        looks.append(result.verdict and result.verdict.traces)
+        if len(looks) == 2:
+            write_otlp(tmp_path / "in" / "new.jsonl", release("2.0", NOW + MINUTE, every=3 * SECOND))
+            (tmp_path / "in" / "bad.jsonl").write_text('{"resourceSpans": [}\n')
+
+    result = project.gate("2.0", wait="20m", on_wait=on_wait)
+    assert (looks, result.exit_status) == ([None, None, 0, 0, 19], 0)
+    assert "bad.jsonl" in result.warnings[0]
+
+
+def test_waiting_ends_at_its_limit_or_when_it_cannot_help(steady, sleeps):
+    project = sleeps(reopened(steady))
+    assert (project.gate("1.0", wait="20m").exit_status, project.clock.now) == (3, NOW)
+    assert (project.gate("3.0", wait="3m").exit_status, project.clock.now) == (3, NOW + 3 * MINUTE)
+
+
+def test_names_stay_text_in_markdown_and_junit(tmp_path):
+    name = "<b>@team</b> [a](b) *c*\x1b\n# d ]]>"
+    project = load(tmp_path, release("1.0", T0) + release(name, DEPLOY, 8, tool=name), NOW, controls=CONTROLS[2:3])
+    result = project.gate()
+    html = MarkdownIt().render(gate_markdown(result))
+    assert "&lt;b&gt;" in html
+    assert not [markup for markup in ("<b>", "@team", "<a ", "<em>", "<h1>", "\x1b") if markup in html]
+    suite = ElementTree.fromstring(gate_junit(result).encode()).find("testsuite")
+    assert [suite.get(total) for total in ("tests", "failures", "errors")] == ["3", "2", "1"]
+    assert "<b>@team</b>" in suite.find("testcase/failure").get("message")
+
+
+@pytest.mark.parametrize(("failure", "status"), [(ZeroDivisionError, 2), (SystemExit, 2), (KeyboardInterrupt, 130)])
+def test_an_unexpected_failure_is_never_a_verdict(steady, monkeypatch, failure, status):
+    def fail(*arguments):
+        raise failure
+
+    monkeypatch.setattr(gate, "explanation_of", fail)
+    monkeypatch.setattr(sys, "argv", ["behaviour", "--home", str(steady.home), "gate"])
+    with pytest.raises(SystemExit) as ended:
+        main()
+    assert ended.value.code == status
+
+
+@pytest.mark.slow
+def test_the_command_exits_as_ci_expects(breached, tmp_path):
+    write_settings(tmp_path, controls=CONTROLS)
+    at = ["--at", iso(NOW)]
+    done = behaviour(tmp_path, "gate", *at, "--json", "--markdown", "out/a.md", "--junit", "out/a.xml", status=1)
+    assert json.loads(done.stdout)["verdict"]["status"] == "outside"
+    assert (tmp_path / "out/a.md").read_text().startswith("### The gate fails release 2.0.")
+    assert len(ElementTree.parse(tmp_path / "out/a.xml").findall(".//testcase")) == 6
+    assert "cannot judge" in behaviour(tmp_path, "gate", "1", *at, "--controls", "passing, own", status=3).stdout
+    behaviour(tmp_path, "gate", "--controls", "none", "--at", iso(T0 - DAY), status=3)
+    behaviour(tmp_path, "gate", "--wait", "soon", status=2)
+    behaviour(tmp_path, "gate", "--junit", "out", status=2)
+    reading, writing = os.pipe()
+    os.close(reading)
+    assert subprocess.run([*COMMAND, "--home", "home", "gate"], cwd=tmp_path, stdout=writing).returncode not in (0, 1)
+    os.close(writing)
+
+
+@pytest.mark.slow
+def test_the_command_waits_for_a_file_in_real_time(tmp_path):
+    now, log = time.time_ns(), tmp_path / "log"
+    write_otlp(tmp_path / "in" / "old.jsonl", release("1.0", now - 4 * HOUR))
+    write_settings(tmp_path, sources="in")
+    with log.open("w") as errors:
+        waiting = subprocess.Popen([*COMMAND, "gate", "2.0", "--wait", "3m"], cwd=tmp_path, stderr=errors)
+    wait_until(lambda: "Waiting: no release '2.0'" in log.read_text())
+    write_otlp(tmp_path / "new.jsonl", release("2.0", now - 2 * HOUR)).rename(tmp_path / "in" / "new.jsonl")
+    assert waiting.wait(240) == 0
