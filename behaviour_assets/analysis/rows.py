@@ -25,7 +25,8 @@ class Rows:
 
     def select(self, cut: Cut, release: Release | None = None) -> Flags:
         keep = np.ones(len(self.table), bool)
-        for part in [*cut.terms, *([release] if release else [])]:
+        parts: list[Term | Release] = [*cut.terms, release] if release else [*cut.terms]
+        for part in parts:
             if part not in self._masks:
                 self._masks[part] = self._of_release(part) if isinstance(part, Release) else self._matching(part)
             keep &= self._masks[part]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import Flags, flags, integers
+from behaviour_assets.analysis.arrays import among, flags, integers
 from behaviour_assets.analysis.controls import models
 from behaviour_assets.analysis.controls.evaluation import evaluate
 from behaviour_assets.analysis.rows import METADATA, Rows, columns_read, stored_columns
@@ -113,7 +113,7 @@ class ControlRows:
         def rows_of(group: TraceGroup) -> pa.Table:
             stored = self._snapshot.folder.read(STORED_SPANS, group.files, read, group.keys)
             spans = Spans(STORED_SPANS.arrow({name: stored[name] for name in read}), self._settings)
-            return models.span_table(spans, traces.filter(np.isin(keys, group.keys)), columns, since, self._at)
+            return models.span_table(spans, traces.filter(among(keys, group.keys)), columns, since, self._at)
 
         groups = list(Places.of(self._snapshot, keys).groups(self._snapshot)) if len(keys) else []
         with ThreadPoolExecutor(worker_count()) as pool:
@@ -139,7 +139,7 @@ class ControlRows:
         for policy in self._evidence.policies(control.policy):
             found = self._audit(policy)
             audited |= found.covered
-            in_state |= found.covered & _is_in(found, control.state)
+            in_state |= found.covered & flags(pc.equal(found.rows["state"], control.state))
         return models.StateRows(threads, audited & in_window, in_state)
 
     def _audit(self, policy: ThreadPolicy) -> Audited:
@@ -150,10 +150,6 @@ class ControlRows:
         controls = [control for control in self._controls if control.state]
         ids = thread_ids_between(self._snapshot, self._since(controls), self._at)
         return Evidence(self._workspace, self._snapshot, self._at, [control.terms for control in controls], ids)
-
-
-def _is_in(audited: Audited, state: str | None) -> Flags:
-    return flags(pc.equal(audited.rows["state"], state))
 
 
 def _columns(controls: Sequence[Control], available: Sequence[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """Runtime controls."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pandas as pd
@@ -73,7 +74,11 @@ def evaluate_controls(
         nothing = rows.evaluate(control, _NO_SUCH_RELEASE)
         return replace(nothing, release=None, reason="no trace has a release")
 
-    return list(map(result_of, controls))
+    # Spans take longest, and Arrow frees the interpreter while it works, so the other models go on beside them.
+    with ThreadPoolExecutor(1) as beside:
+        of_spans = {c.name: beside.submit(result_of, c) for c in controls if c.model == "span"}
+        others = {c.name: result_of(c) for c in controls if c.model != "span"}
+    return [others.get(control.name) or of_spans[control.name].result() for control in controls]
 
 
 def keep_evaluations(reader: Reader, results: Sequence[ControlResult]) -> bool:

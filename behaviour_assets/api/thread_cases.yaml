@@ -22,7 +22,7 @@ cases:
     selected: false
   - name: score-on-its-way
     expect: scoring_pending
-    turns: [{start: 2026-09-01T11:43:00Z}]
+    turns: [{start: 2026-09-01T11:44:00Z}]
     selected: true
   - name: evaluator-stalled
     expect: scoring_overdue

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Flags, flags, integers, whole
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, flags, integers, whole
 from behaviour_assets.analysis.rows import columns_read, spread_metadata, stored_columns
 from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, Threads, kept
 from behaviour_assets.analysis.threads.states import Inputs, audit, check_scale
@@ -90,7 +90,7 @@ class Evidence:
         nothing = CONFIRMED_OUTCOMES.schema.empty_table()
         if policy.receipt_function:
             earlier = self._read(CONFIRMED_OUTCOMES).filter(pc.field("policy") == pa.scalar(policy.score, pa.string()))
-            inputs = _with_receipts(inputs, earlier)
+            inputs = _with_receipts(inputs, earlier, threads.index.find(earlier))
         rows = audit(threads, inputs, policy)
         check_scale(kept(rows.select(["score"]), covered)["score"], policy)
         if not policy.receipt_function:
@@ -99,7 +99,9 @@ class Evidence:
         ok, problem = self._ask(policy, covered & flags(pc.equal(rows["state"], "outcome_unverified")))
         named = {name: rows[name] for name in ("project", "thread_id", "policy")}
         answers = CONFIRMED_OUTCOMES.arrow(named | {"ok": ok, "time": pa.repeat(self._at, len(rows))})
-        rows = audit(threads, _with_receipts(inputs, answers.filter(ok.is_valid())), policy)
+        rows = audit(
+            threads, _with_receipts(inputs, answers.filter(ok.is_valid()), np.flatnonzero(flags(ok.is_valid()))), policy
+        )
         rows = rows.set_column(rows.column_names.index("receipt_problem"), "receipt_problem", problem)
         return Audited(rows, covered, answers.filter(flags(ok)))
 
@@ -126,7 +128,7 @@ class Evidence:
         wanted = _OF_A_THREAD & pc.field("name").isin(pa.array(named, pa.string()))
         scores = stored_scores(self._snapshot, 0, self._at + 1, wanted)
         decisions = self._read(STORED_DECISIONS, ["project", "thread_id", "selected", "taken_at"])
-        return Inputs(self._theirs(scores), decisions, self._read(STORED_RECEIPTS, _RECEIPT))
+        return Inputs(self._theirs(scores), decisions, self._read(STORED_RECEIPTS, _RECEIPT)).linked_to(self.threads)
 
     def _read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
         return self._theirs(self._snapshot.read(table, columns))
@@ -161,5 +163,6 @@ def thread_ids_between(snapshot: Snapshot, since: int, until: int) -> pa.Array:
     ).drop_null()
 
 
-def _with_receipts(inputs: Inputs, more: pa.Table) -> Inputs:
-    return inputs._replace(receipts=pa.concat_tables([inputs.receipts, more.select(_RECEIPT)]))
+def _with_receipts(inputs: Inputs, more: pa.Table, thread: Integers) -> Inputs:
+    linked = more.select(_RECEIPT).append_column("thread", pa.array(thread))
+    return inputs._replace(receipts=pa.concat_tables([inputs.receipts, linked]))

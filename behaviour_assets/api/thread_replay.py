@@ -111,5 +111,6 @@ def state_of(case: Case, policy: ThreadPolicy, at: int) -> str:
         RECEIPTS.from_rows([thread | case.receipt.model_dump()] if case.receipt else []),
     )
     check_scale(inputs.scores["value"], policy)
-    rows = audit(Threads(traces, expected, at), inputs, policy)
+    threads = Threads(traces, expected, at)
+    rows = audit(threads, inputs.linked_to(threads), policy)
     return next((str(row["state"]) for row in rows.to_pylist() if row["thread_id"] == case.name), "not a thread yet")

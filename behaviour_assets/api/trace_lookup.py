@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import Values, flags, integers, whole
+from behaviour_assets.analysis.arrays import Values, among, flags, integers, whole
 from behaviour_assets.analysis.rows import spread_metadata, stored_columns
 from behaviour_assets.analysis.traces import trace_keys
 from behaviour_assets.api.intake import packed
@@ -43,7 +43,7 @@ def traces_named(
     found = [read([], stored_columns(columns))]
     for some in packed(files, lambda file: file.rows, _ROWS_AT_ONCE):
         ids = read(some, ["start", *["trace_key"] * bool(len(keys)), *["thread_id"] * bool(len(thread_ids))])
-        named = flags(pc.is_in(ids["trace_key"], pa.array(keys))) if len(keys) else np.zeros(len(ids), bool)
+        named = among(integers(ids["trace_key"], 0), keys) if len(keys) else np.zeros(len(ids), bool)
         if len(thread_ids):
             named = named | flags(pc.is_in(ids["thread_id"], thread_ids))
         named = named & (integers(ids["start"], 0) < until)

@@ -118,7 +118,9 @@ def _print_rows(rows: list[dict[str, object]], columns: dict[str, str]) -> None:
 
     shown = [name for name in columns if any(row[name] is not None for row in rows)]
     lines = [[cell(name, row[name]) for name in shown] for row in rows]
-    print_table([columns[name] for name in shown], lines, ["Score"], [_style(str(row["state"])) for row in rows])
+    print_table(
+        [columns[name] for name in shown], lines, ["Score", "Threshold"], [_style(str(row["state"])) for row in rows]
+    )
 
 
 def _style(state: str) -> str | None:

@@ -73,7 +73,9 @@ def costs(span):
 def as_span(span):
     head, cost = BY_TRACE[span["trace_id"]][0], costs(span)
     seconds = (span["end"] - span["start"]) / SECOND
-    return head | span | {"seconds": seconds, "failed": bool(span.get("error")), "costs": cost, "cost": cost and sum(cost)}
+    return (
+        head | span | {"seconds": seconds, "failed": bool(span.get("error")), "costs": cost, "cost": cost and sum(cost)}
+    )
 
 
 def as_trace(spans):
@@ -179,8 +181,14 @@ def test_an_aggregation_equals_its_plain_computation(project, model, aggregation
                 continue  # a test run has no trace
             key = "plan" if aggregation == "unique_metadata_values" else None
             name, rows = f"{source} {scope}", rows_of(model, source, window, wanted)
-            controls.append(dict(name=name, model=model, aggregation=aggregation, source=source, key=key, above=1) | fields)
-            expected[name] = PLAIN[aggregation](rows), PLAIN["thread_count" if model == "thread" else "span_count"](rows)
+            controls.append(
+                {"name": name, "model": model, "aggregation": aggregation, "source": source, "key": key, "above": 1}
+                | fields
+            )
+            expected[name] = (
+                PLAIN[aggregation](rows),
+                PLAIN["thread_count" if model == "thread" else "span_count"](rows),
+            )
     reader = Reader(with_settings(project, controls=controls, prices=PRICES), AT)
     for result in evaluate_controls(reader, reader.find_release("2")):
         value, rows = expected[result.name]

@@ -17,7 +17,7 @@ from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.settings.controls import Control, ControlSettings
 from behaviour_assets.model.times import duration_text
 
-_DIGITS = 12
+_ROUNDING = 1e-12
 """Sums of floats are off in their last digits, which must not fail a value that equals its threshold."""
 
 
@@ -109,8 +109,8 @@ def _unpriced_models(control: Control, rows: Rows, mask: Flags) -> list[str]:
 def _against_threshold(control: Control, value: float) -> _Outcome:
     if not math.isfinite(value):
         raise BehaviourError("the values are too large to add up")
-    if value != control.threshold and value != int(value):
-        value = float(f"{value:.{_DIGITS}g}")
+    if math.isclose(value, control.threshold, rel_tol=_ROUNDING):
+        value = control.threshold
     fails = value > control.threshold if control.direction == "above" else value < control.threshold
     return _Outcome("fail" if fails else "pass", float(value))
 

@@ -48,7 +48,7 @@ class Threads:
             counts = np.append(seen, True)[found]
             turns, found = turns.filter(counts), np.append(np.cumsum(seen) - 1, NONE)[found[counts]]
             traces = traces.filter(seen)
-        elsewhere = pc.not_equal(turns["project"], pc.fill_null(pick(traces["project"], found), ""))
+        elsewhere = pc.not_equal(turns["project"], pick(traces["project"], found))
         found = np.where(flags(elsewhere), NONE, found)
 
         expected = pa.table({"project": _projects(turns, found, traces), "thread_id": turns["thread_id"]})
@@ -85,15 +85,11 @@ class Threads:
             matched |= self.last_turn == NONE
         return matched & self._names.select(by_name)
 
-    def latest(self, rows: pa.Table, time: Integers, rank: Values) -> Integers:
-        """For each thread, its row with the greatest time; among several, the one of the lowest rank."""
-        return self._last(self.index.find(rows), time, rank)
-
     def field_of_last_turn(self, column: str) -> pa.Array:
         """From the last turn that has it."""
         values = pick(self.traces.table[column], self._trace)
         thread = np.where(flags(values.is_valid()), self._thread, NONE)
-        return pick(values, self._last(thread, integers(self.traces.table["start"], 0)[self._trace], values))
+        return pick(values, self.latest(thread, integers(self.traces.table["start"], 0)[self._trace], values))
 
     @cached_property
     def observed_ids(self) -> pa.Array:
@@ -110,7 +106,8 @@ class Threads:
     def _names(self) -> Rows:
         return Rows(pa.table({"project": self.index.project, "thread_id": self.index.thread_id}))
 
-    def _last(self, thread: Integers, time: Integers, rank: Values) -> Integers:
+    def latest(self, thread: Integers, time: Integers, rank: Values) -> Integers:
+        """For each thread, its row with the greatest time; among several, the one of the lowest rank."""
         rows = np.flatnonzero(thread != NONE)
         rows = rows[time[rows] == greatest(thread[rows], time[rows], len(self))[thread[rows]]]
         last = np.full(len(self), NONE)
@@ -127,8 +124,18 @@ def kept(rows: pa.Table, mask: Flags) -> pa.Table:
 
 
 def _projects(turns: pa.Table, found: Integers, traces: pa.Table) -> pa.Array:
-    """Turns that name no project are expected together: where the first was found, else where their id is."""
-    if not turns["project"].null_count or traces["project"].null_count == len(traces):
+    """Each turn's, as its thread's traces have it.
+
+    Turns that name none are expected together: where the first of them was found, else where their id is.
+    """
+    if traces["project"].null_count == len(traces) and turns["project"].null_count == len(turns):
+        return whole(turns["project"])
+    if traces["project"].null_count and turns["project"].null_count < len(turns):
+        observed = ThreadIndex(traces)
+        thread = observed.find(turns)
+        is_theirs = (thread != NONE) & flags(pick(observed.project, thread).is_null())
+        turns = turns.drop_columns("project").append_column("project", pc.if_else(is_theirs, None, turns["project"]))
+    if not turns["project"].null_count:
         return whole(turns["project"])
     code, ids = encode(turns["thread_id"])
     rows = np.flatnonzero((found != NONE) & flags(turns["project"].is_null()))

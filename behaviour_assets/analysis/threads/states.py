@@ -21,18 +21,26 @@ class Inputs(NamedTuple):
     decisions: pa.Table
     receipts: pa.Table
 
+    def linked_to(self, threads: Threads) -> "Inputs":
+        """Gives each row its `thread`. All are looked up in one go, since that is most of an audit's work."""
+        found = threads.index.find(pa.concat_tables(rows.select(["project", "thread_id"]) for rows in self))
+        parts = np.split(found, np.cumsum([len(rows) for rows in self])[:-1])
+        return Inputs(*(rows.append_column("thread", pa.array(part)) for rows, part in zip(self, parts, strict=True)))
+
 
 def audit(threads: Threads, inputs: Inputs, policy: ThreadPolicy) -> pa.Table:
-    """Rows of `AUDITED_THREADS`, one for each of the threads, whether in the policy's cut or not."""
-    scores = _until(
-        inputs.scores.filter(pc.equal(inputs.scores["name"], pa.scalar(policy.score, pa.string()))), threads
-    )
+    """Rows of `AUDITED_THREADS`, one for each thread, in the policy's cut or not. The inputs must be linked."""
+    scores = _until(inputs.scores, threads)
+    scores = kept(scores, flags(pc.equal(scores["name"], pa.scalar(policy.score, pa.string()))))
     receipts, decisions = _until(inputs.receipts, threads), inputs.decisions
+
+    def latest(rows: pa.Table, time: str, rank: pa.ChunkedArray) -> Integers:
+        return threads.latest(integers(rows["thread"], NONE), integers(rows[time], 0), rank)
+
     # Where two rows are equally late, the one that is further from green decides.
-    worst_first = scores["value"] if policy.better == "higher" else pc.negate(scores["value"])
-    score = threads.latest(scores, integers(scores["time"], 0), worst_first)
-    receipt = threads.latest(receipts, integers(receipts["time"], 0), receipts["ok"])
-    decision = threads.latest(decisions, integers(decisions["taken_at"], 0), pc.invert(decisions["selected"]))
+    score = latest(scores, "time", scores["value"] if policy.better == "higher" else pc.negate(scores["value"]))
+    receipt = latest(receipts, "time", receipts["ok"])
+    decision = latest(decisions, "taken_at", pc.invert(decisions["selected"]))
     evidence = {
         "selected": pick(decisions["selected"], decision),
         "score": pick(scores["value"], score),

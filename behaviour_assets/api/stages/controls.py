@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -51,11 +51,9 @@ _FOR_ALL_TRAFFIC: WeakKeyDictionary[Work, dict[int, list[ControlResult]]] = Weak
 def evaluate_releases(work: Work, cells: set[Cell]) -> set[Cell]:
     table, controls = RUNTIME_CONTROL_RESULTS, work.settings.controls
     days = _days_due(work, table, cells)
-    index = work.stored.index if controls else None
     evaluated, results = set(), {}
-    for done, day in enumerate(days):
-        if index is None:
-            break
+    for done, day in enumerate(days if controls else ()):
+        index = work.stored.index
         work.progress("Evaluating controls", done, len(days))
         pairs = index.loc[index["day_start"] == day * DAY, ["stream", "release"]].itertuples(index=False)
         if releases := [Release(*pair) for pair in pairs]:
@@ -89,6 +87,8 @@ def _days_due(work: Work, table: Table, cells: Iterable[Cell]) -> list[int]:
     mark_seen(writer, table.name)
     # Today's window moves on each hour, and at midnight comes to rest at the end of its day.
     writer.mark_pending(table.name, [whole_day(today)], due=(work.now // HOUR + 1) * HOUR)
+    for ahead in (day for day in days if day > today):
+        writer.mark_pending(table.name, [whole_day(ahead)], due=ahead * DAY)
     kept = range(first_kept_day(work.settings, work.now), today + 1)
     return sorted(day for day in {today, *days, *(day + 1 for day in days)} if day in kept)
 
@@ -112,7 +112,7 @@ def _store(work: Work, table: Table, days: Collection[int], results: Mapping[int
     work.writer.append(CONTROL_HISTORY, CONTROL_HISTORY.from_rows(rows))
 
 
-def _new_inputs(table: Table) -> Any:
+def _new_inputs(table: Table) -> Callable[[Snapshot, Settings, int], set[Cell]]:
     def due(snapshot: Snapshot, settings: Settings, now: int) -> set[Cell]:
         tables: Sequence[Table] = ()
         if any(control.state for control in settings.controls):
@@ -186,6 +186,7 @@ def _stage(table: Table, *, per_release: bool, **parts: Any) -> Stage:
         table,
         (COUNTER_TABLE.name, STORED_SCORES.name),
         settings=_SETTINGS,
+        is_used=lambda settings: bool(settings.controls),
         also_due=_new_inputs(table),
         check_names=check_names,
         checks=checks,

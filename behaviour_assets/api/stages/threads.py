@@ -28,7 +28,7 @@ from behaviour_assets.store.snapshot import Snapshot
 _STAGE = THREAD_AUDIT.name
 _LOOKED_AT, _FAULTY = f"{_STAGE} looked at", f"{_STAGE} cannot apply "
 _THREADS_AT_ONCE = 500_000
-_STEP = 5 * MINUTE
+_STEP = MINUTE
 """With steady traffic some thread changes every second, so the clock's changes are recorded in steps."""
 _ASKED_AGAIN_FOR = DAY
 
@@ -148,6 +148,7 @@ THREAD_STAGES = (
         _describe,
         grain="day",
         settings=("threads",),
+        is_used=lambda settings: bool(settings.threads),
         also_writes=(CONFIRMED_OUTCOMES,),
         also_due=_new_inputs,
         check_names=_check_names,
