@@ -117,6 +117,7 @@ ROWS: dict[str, Trial] = {
     "Ten times the errors in a small agent": once(World(), "agent:billing", errors=(1, 1, 10)),
     "Tool calls double midway, within 3 hours": doubling,
     "No change, 5 % noise, one hour a side": once(World(2000, 1, hourly_noise=0.05)),
+    "No change, 5 % noise, 3 hours a side": once(World(hours=3, hourly_noise=0.05)),
     "No change, 15 % noise, 6 hours a side": once(World(2000, 6, hourly_noise=0.15)),
     "No change, 50 against 2,000, threads, heavy tails": once(
         World(2000, thread_length=4, heavy_tails=True), traces=50
@@ -127,6 +128,7 @@ ROWS: dict[str, Trial] = {
         World(2000, 24, hourly_noise=0.3), overlap=True, traces=300, hours=3
     ),
     "15 % more tool calls, threads of 3, 5 % noise": once(World(thread_length=3, hourly_noise=0.05), None, calls=1.15),
+    "15 % more tool calls, 6 hours a side": once(World(hours=6), None, calls=1.15),
     "15 % more tool calls, one hour a side": once(World(hours=1), None, calls=1.15),
 }
 

@@ -1,11 +1,15 @@
 """The table of findings."""
 
+from typing import Literal, get_args
+
 from behaviour_assets.model.counters import COUNTERS
 from behaviour_assets.model.results import BAND_VERDICTS, DAY_START, RELEASE, STREAM, count
 from behaviour_assets.model.tables import FLAG, NUMBER, TEXT, TEXTS, TIME, Column, Table, columns_of
 
+NoteKind = Literal["step", "few_hours", "new_tool", "vanished_tool", "instrumentation", "model", "traffic"]
+
 _STATUSES = ("no_baseline", "below_minimum", "unchanged", "changed")
-_KINDS = ("finding", "mix_only", "step", "new_tool", "vanished_tool", "instrumentation", "model", "traffic")
+_KINDS = ("finding", "mix_only", *get_args(NoteKind))
 
 FINDINGS = Table(
     "findings",

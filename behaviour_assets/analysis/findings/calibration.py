@@ -185,7 +185,7 @@ class _Planting:
 
         def shows(after: Numbers) -> bool:
             reading = Reading(self._traffic, self._behaviour, np.concatenate([self._before, after]))
-            return against_reference(reading, 0).shows(limits.least_effect, threshold)
+            return against_reference(reading, 0, limits).shows(limits.least_effect, threshold)
 
         return self._least(shows)
 

@@ -1,6 +1,7 @@
 """How sure a difference is, once rare events, threads and the noise between hours are allowed for."""
 
 import math
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,17 +20,39 @@ EARLIER, LATER, CONTEXT = 0, 1, 2
 
 _FLOOR_SHARE = 0.1
 """A change under this share of the narrowest band is never reported."""
-_PRIOR_FREEDOM = 8
+_MOST_LATER_NOISE = 5
+_PRIOR_FREEDOM = 4
 """Degrees of freedom granted to a measured noise, so that a few hours do not hide even a large change."""
 
 
 class Noise(NamedTuple):
-    """The variance of a period's own level, beyond what sampling gives."""
+    """An analysis of variance between periods. Its properties are the variance of a period's own level."""
 
-    shown: float
-    """0 unless it stands out from sampling."""
-    at_most: float
-    freedom: float
+    between: float = 0
+    """The sum of squares between periods."""
+    expected: float = 0
+    """What sampling alone would make it."""
+    freedom: float = 0
+    gain: float = 0
+    """What it gains for each unit of that variance."""
+
+    @property
+    def shown(self) -> float:
+        """0 unless it stands out from sampling."""
+        stands_out = self.freedom and self.between > self.expected * _chi_square_ratio(self.freedom, 1.28)
+        return max(0.0, self.between - self.expected) / self.gain if stands_out else 0.0
+
+    @property
+    def at_most(self) -> float:
+        lowest = self.freedom and _chi_square_ratio(self.freedom, -1.28)
+        return max(0.0, self.between / lowest - self.expected) / self.gain if lowest > 0 else math.inf
+
+    def joined(self, later: "Noise") -> "Noise":
+        """Among the later periods, a change that began midway would pass for noise. So their say is limited."""
+        if not self.freedom:
+            return self
+        most = _MOST_LATER_NOISE * max(self.between, self.expected) * later.freedom / self.freedom
+        return Noise(*map(operator.add, self, later._replace(between=min(later.between, most))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +62,8 @@ class Evidence:
     strata: Integers
     roles: Integers
     """Both have one entry for each of `cells`."""
+    hourly_noise: float
+    """The relative noise between hours that is assumed, unless the hours show less."""
 
     @property
     def direction(self) -> int:
@@ -149,23 +174,23 @@ class Evidence:
         hours = hour - hour.min()
         hourly = self._noise(hours, known)
         level = contrast.earlier_mean(self.reading.log_sums[0][self.cells])
-        assumed = (self.reading.traffic.options.hourly_noise / 100 * self._slope(level)) ** 2
+        assumed = (self.hourly_noise * self._slope(level)) ** 2
         noises = [
             (min(assumed, hourly.at_most) * exposure(hours), math.inf),
             (hourly.shown * exposure(hours), hourly.freedom + _PRIOR_FREEDOM),
         ]
-        # Nights and weekends last for hours. Only the earlier cells may say by how much they differ: among the later
-        # ones a change that began midway would pass for noise.
+        # Nights and weekends last for hours, so stretches as long as the shorter side, up to a day, are compared too.
         stretch = min(24, *(int(np.ptp(hour[self.roles == role])) + 1 for role in (EARLIER, LATER)))
         if stretch > 1:
             stretches = (hour - hour[self.roles == LATER].min()) // stretch
             stretches -= stretches.min()
-            slow = self._noise(stretches, known & (self.roles != LATER))
+            is_later = self.roles == LATER
+            slow = self._noise(stretches, known & ~is_later).joined(self._noise(stretches, known & is_later))
             noises.append((slow.shown * exposure(stretches), slow.freedom + _PRIOR_FREEDOM))
         return noises
 
     def _noise(self, periods: Integers, used: Flags) -> Noise:
-        """An analysis of variance between periods, around the mean of each profile in each role."""
+        """Around the mean of each profile in each role."""
         cells, roles = self.cells[used], self.roles[used]
         count, sums, squares = (each[cells] for each in (self.reading.count, *self.reading.log_sums))
         group, block = crossed(self.reading.traffic.cell_profile[cells], roles), crossed(dense(periods[used]), roles)
@@ -176,18 +201,11 @@ class Evidence:
         leaders = members(pair)
         absorbed = sum_by(pair, count) ** 2 / group_size[group[leaders]]  # by the means of the groups
         freedom = len(block_size) - float((absorbed / block_size[block[leaders]]).sum())
-        traces, spare = count.sum() - absorbed.sum(), count.sum() - len(group_size) - freedom
+        spare = count.sum() - len(group_size) - freedom
         if freedom < 0.5 or spare < 1:
-            return Noise(0.0, math.inf, 0.0)
+            return Noise()
         within = max(0.0, squares.sum() - dot(mean * mean, group_size) - between) / spare
-        expected = within * self._threads[0] * freedom
-        stands_out = between > expected * _chi_square_ratio(freedom, 1.645)
-        lowest = _chi_square_ratio(freedom, -2.33)
-        return Noise(
-            (between - expected) / traces if stands_out else 0.0,
-            max(0.0, between / lowest - expected) / traces if lowest > 0 else math.inf,
-            freedom,
-        )
+        return Noise(between, within * self._threads[0] * freedom, freedom, count.sum() - absorbed.sum())
 
 
 def _chi_square_ratio(freedom: float, z: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.analysis.comparison import Comparison
 from behaviour_assets.analysis.findings.mix import Change, only_mix
-from behaviour_assets.analysis.findings.notes import instrumentation_notes, share_notes, tool_notes
+from behaviour_assets.analysis.findings.notes import few_hours_notes, instrumentation_notes, share_notes, tool_notes
 from behaviour_assets.analysis.findings.results import Finding, Note, Story
 from behaviour_assets.analysis.findings.screen import screen
 from behaviour_assets.analysis.findings.search import Limits, tests_in
@@ -107,5 +107,6 @@ def explain(
         mix_changes = only_mix(
             traffic, (row for row in rows if row.status == "outside" and row.behaviour not in changed)
         )
-    notes = [*steps, *tool_notes(traffic), *recording, *share_notes(traffic)]
+    doubts = () if stories else few_hours_notes(traffic, screened, limits)
+    notes = [*steps, *doubts, *tool_notes(traffic), *recording, *share_notes(traffic)]
     return Explanation(comparison, True, tests_in(screened.z), stories, notes, mix_changes)

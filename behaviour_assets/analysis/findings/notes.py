@@ -1,7 +1,6 @@
 """What else differs between two samples: their tools, instrumentation, models and traffic."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 
@@ -9,8 +8,12 @@ from behaviour_assets.analysis.arrays import Flags
 from behaviour_assets.analysis.findings.contrast import Contrast
 from behaviour_assets.analysis.findings.phrases import percent
 from behaviour_assets.analysis.findings.results import Note
+from behaviour_assets.analysis.findings.screen import Screen
+from behaviour_assets.analysis.findings.search import Limits
+from behaviour_assets.analysis.findings.stories import tell_stories
 from behaviour_assets.analysis.findings.traffic import Reading, Traffic
 from behaviour_assets.model.counters import COUNTERS, EXITS, Behaviour
+from behaviour_assets.model.findings import NoteKind
 from behaviour_assets.model.wording import counted
 
 _CHANCE = 0.02
@@ -18,6 +21,7 @@ _MOST_OF_A_KIND = 10
 _CLEAR_Z = 4
 _NOTED_COVERAGE, _SPOILT_COVERAGE = 0.2, 0.5
 _NOTED_SHARE = 0.1
+_FEW_HOURS = 12
 
 _RECORDED = {
     "content": ("Content capture (tool input)", Behaviour("max_call_repeats"), "runs that call a tool"),
@@ -27,11 +31,23 @@ _RECORDED = {
 _RESTS_ON = {"content": {c.id for c in COUNTERS.values() if c.needs_content}, "cost": {"cost"}, "exit_status": {"exit"}}
 
 
+def few_hours_notes(traffic: Traffic, screen: Screen, limits: Limits) -> Iterator[Note]:
+    """For samples with no finding: a change that only the assumed noise between hours keeps from being one."""
+    if len(np.unique(traffic.cell_hour)) <= _FEW_HOURS:
+        for story in tell_stories(traffic, screen, limits._replace(hourly_noise=0))[:1]:
+            text = (
+                f"{story.text}. So few hours cannot tell this from the noise of live traffic, so it is no finding. "
+                "For test runs on fixed inputs, set `findings: {hourly_noise: 0}`"
+            )
+            behaviours = tuple(dict.fromkeys(finding.behaviour for finding in story.findings))
+            yield Note("few_hours", text, story.segment, behaviours=behaviours, examples=story.examples)
+
+
 def tool_notes(traffic: Traffic) -> Iterator[Note]:
     """Tools that one side alone calls, on too many traces for the other to have missed them by chance."""
     release, reference = traffic.release, traffic.reference
     tools = len(release.tool_traces | reference.tool_traces)
-    kind: Literal["new_tool", "vanished_tool"]
+    kind: NoteKind
     for kind, has, lacks in (("new_tool", release, reference), ("vanished_tool", reference, release)):
         alone = sorted((-runs, tool) for tool, runs in has.tool_traces.items() if tool not in lacks.tool_traces)
         for _, tool in alone[:_MOST_OF_A_KIND]:

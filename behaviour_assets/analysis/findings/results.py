@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from behaviour_assets.model.counters import Behaviour
+from behaviour_assets.model.findings import NoteKind
 from behaviour_assets.model.times import iso
 
 
@@ -51,7 +52,7 @@ class Story:
 
 @dataclass(frozen=True)
 class Note:
-    kind: Literal["step", "new_tool", "vanished_tool", "instrumentation", "model", "traffic"]
+    kind: NoteKind
     text: str
     segment: str | None = None
     time: int | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from behaviour_assets.analysis.arrays import Flags, Integers, Numbers
-from behaviour_assets.analysis.findings.evidence import Evidence
+from behaviour_assets.analysis.findings.evidence import EARLIER, LATER, Evidence
 from behaviour_assets.analysis.findings.groups import dot, share, sum_by
 from behaviour_assets.analysis.findings.mix import split_change
 from behaviour_assets.analysis.findings.results import Finding
@@ -28,11 +28,12 @@ class Limits(NamedTuple):
     """The chance of any finding where nothing changed."""
     least_effect: float
     minimum: int
+    hourly_noise: float
 
     @classmethod
     def of(cls, sensitivity: Sensitivity, options: FindingOptions) -> "Limits":
         least = _SHARE_OF_BAND * sensitivity.share if options.least_effect is None else options.least_effect / 100
-        return cls(_FALSE_ALARMS[sensitivity.name], least, sensitivity.minimum)
+        return cls(_FALSE_ALARMS[sensitivity.name], least, sensitivity.minimum, options.hourly_noise / 100)
 
     def threshold(self, tests: float) -> float:
         """The deviate that one of so many tests must reach (Bonferroni)."""
@@ -55,10 +56,11 @@ class Move(NamedTuple):
         return Behaviour("calls_of_tool" if counter == "uses_tool" else counter, key), self.evidence.direction
 
 
-def against_reference(reading: Reading, segment: int) -> Evidence:
+def against_reference(reading: Reading, segment: int, limits: Limits) -> Evidence:
     traffic = reading.traffic
     cells = traffic.cells_of(segment)
-    return Evidence(reading, cells, traffic.cell_stratum[cells], traffic.cell_in_release[cells].astype(np.int64))
+    roles = np.where(traffic.cell_in_release[cells], LATER, EARLIER)
+    return Evidence(reading, cells, traffic.cell_stratum[cells], roles, limits.hourly_noise)
 
 
 def tests_in(z: Numbers) -> int:
@@ -69,7 +71,7 @@ def find_moves(traffic: Traffic, screen: Screen, limits: Limits) -> list[Move]:
     threshold = limits.threshold(tests_in(screen.z))
     moves = []
     for segment, column in np.argwhere(np.abs(screen.z) >= threshold).tolist():
-        evidence = against_reference(traffic.reading(screen.behaviours[column]), segment)
+        evidence = against_reference(traffic.reading(screen.behaviours[column]), segment, limits)
         if evidence.shows(limits.least_effect, threshold):
             moves.append(Move(segment, evidence))
     return moves
@@ -85,7 +87,7 @@ def find_supporting(lead: Move, screen: Screen, limits: Limits, known: set[Behav
     moves = []
     for column in np.flatnonzero(np.abs(screen.z[lead.segment]) >= _SUPPORTING_Z):
         if (behaviour := screen.behaviours[column]) not in known:
-            evidence = against_reference(traffic.reading(behaviour), lead.segment)
+            evidence = against_reference(traffic.reading(behaviour), lead.segment, limits)
             together = evidence.direction * lead.evidence.direction
             if (
                 evidence.is_at_least(limits.least_effect)

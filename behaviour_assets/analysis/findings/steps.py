@@ -30,7 +30,8 @@ def find_steps(traffic: Traffic, screen: Screen, limits: Limits) -> list[Note]:
         cells = traffic.cells_of(segment)
         roles = np.where(traffic.cell_hour[cells] >= screen.step_hour[segment, column], LATER, EARLIER)
         roles[~traffic.cell_in_release[cells]] = CONTEXT
-        evidence = Evidence(traffic.reading(screen.behaviours[column]), cells, traffic.cell_profile[cells], roles)
+        reading = traffic.reading(screen.behaviours[column])
+        evidence = Evidence(reading, cells, traffic.cell_profile[cells], roles, limits.hourly_noise)
         if evidence.shows(_EFFECT_FACTOR * limits.least_effect, threshold):
             moves.append(Move(segment, evidence))
     notes = []

@@ -23,7 +23,7 @@ class Traffic:
     """The reference's traces, then the release's. A cell holds those of one side and hour that no segment parts."""
 
     def __init__(self, reference: Sample, release: Sample, options: FindingOptions) -> None:
-        self.reference, self.release, self.options = reference, release, options
+        self.reference, self.release = reference, release
         columns = [*COLUMNS, "start", "thread_id", "trace_id"]
         self.rows = pa.concat_tables([reference.rows.select(columns), release.rows.select(columns)])
         self.in_release = np.arange(len(self.rows)) >= len(reference)
