@@ -229,7 +229,7 @@ def langsmith(step: Step) -> Json:
         "run_type": "chain" if step.kind == "agent" else step.kind, **step.times("start_time", "end_time"),
         "inputs": {"input": str(step.input)} if step.input else {}, "outputs": step.output and {"output": step.output},
         "error": step.error_text, "status": "error" if step.error else "success", "total_cost": step.cost,
-        "prompt_tokens": step.tokens[0] if step.tokens else 0, "completion_tokens": step.tokens[1] if step.tokens else 0,
+        "prompt_tokens": (step.tokens or (0, 0))[0], "completion_tokens": (step.tokens or (0, 0))[1],
         "prompt_token_details": {"cache_read": step.cached} if step.cached else None,
         "extra": {"metadata": given({**step.metadata, "thread_id": step.thread, "ls_model_name": step.model})},
     })  # fmt: skip
@@ -238,7 +238,8 @@ def langsmith(step: Step) -> Json:
 def mlflow(root: Step, members: list[Step]) -> Json:
     spans = [{
         "trace_id": base64_id(s.trace), "span_id": base64_id(s.span), "name": s.name,
-        "parent_span_id": s.parent and base64_id(s.parent), "start_time_unix_nano": s.start, "end_time_unix_nano": s.end,
+        "parent_span_id": s.parent and base64_id(s.parent),
+        "start_time_unix_nano": s.start, "end_time_unix_nano": s.end,
         "status": {"code": "STATUS_CODE_ERROR" if s.error else "STATUS_CODE_OK", "message": s.error_text or ""},
         "attributes": {key: json.dumps(value) for key, value in given({
             "mlflow.spanType": s.kind.upper(), "mlflow.spanInputs": s.input, "mlflow.spanOutputs": s.output,

@@ -1,4 +1,4 @@
-"""Tells from a file's first bytes how it is laid out. Its name only says whether a file that fits nothing is a fault."""
+"""Tells from a file's first bytes how it is laid out. Its name only says whether fitting nothing is a fault."""
 
 import re
 from collections.abc import Iterator

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_args
 
 from behaviour_assets.model.settings.reading import ReadingSettings, SpanField
+from behaviour_assets.readers.records import plain_name
 from behaviour_assets.readers.values import decoded, flag, text
 
 
@@ -203,9 +204,14 @@ class Conventions:
             self.own.setdefault("release", []).extend(named)
         tables: tuple[Mapping[str, list[Convention]], ...] = (self.own, self.standard)
         self._keys = {row.key for table in tables for rows in table.values() for row in rows}
+        self._spellings = {plain_name(key): key for key in sorted(self._keys)}
 
     def wants(self, key: str) -> bool:
         return key in self._keys or key.startswith(("@", *METADATA_PREFIXES, *EVALUATION_PREFIXES))
+
+    def as_spelled(self, key: str) -> str:
+        """The convention's spelling of a column's name whose letter case was changed."""
+        return key if key in self._keys else self._spellings.get(plain_name(key), key)
 
     def wants_inside(self, key: str) -> bool:
         """Whether an object under this key could hold an attribute that is read."""

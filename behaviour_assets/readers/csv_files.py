@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from behaviour_assets.readers import formats, limits
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.limits import UnreadableError
-from behaviour_assets.readers.records import Origin, Records, plain_name
+from behaviour_assets.readers.records import Origin, Records
 from behaviour_assets.readers.streams import Stream
 from behaviour_assets.readers.tabular import TableFile
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
+_BLOCK_CHARACTERS = limits.PENDING_BYTES // 4  # short cells take several times their length as objects
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -41,51 +42,51 @@ def find_header(head: bytes) -> Header | None:
 
 def read_csv(stream: Stream, header: Header, origin: Origin, intake: Intake) -> Iterator[int]:
     table = TableFile(header.names, (origin, header.line), intake, header.delimiter)
-    if not table.reader or _has_repeated_name(header, origin, intake):
+    if not table.reader:
         return
-    lines = _Lines(stream)
-    rows = _rows(islice(lines, header.line, None), header.delimiter)
     block: list[list[str]] = []
     numbers: list[int] = []
-    number, width, names = header.line + 1, len(header.names), list(header.names)
-    for row in rows:
-        fault = lines.take_fault()
-        if any(row) and (len(row) != width or fault or lines.is_exhausted):
-            row = _fitted(row, width, fault, lines, (origin, number), intake)
-        if any(row) and row != names:
-            block.append(row)
-            numbers.append(number)
-        number = lines.number + 1
-        if lines.size >= limits.PENDING_BYTES // 2:
+    lines = _Lines(stream, header.line)
+    for number, row in _whole_rows(lines, header, origin, intake):
+        block.append(row)
+        numbers.append(number)
+        if lines.size >= _BLOCK_CHARACTERS:
             table.add(_records(header, block, numbers, origin))
-            yield 4 * lines.size  # short cells take several times their length as objects
+            yield limits.PENDING_BYTES
             block, numbers, lines.size = [], [], 0
     table.add(_records(header, block, numbers, origin))
-    yield 4 * lines.size
+    yield lines.size * limits.PENDING_BYTES // _BLOCK_CHARACTERS
 
 
-def _fitted(row: list[str], width: int, fault: str | None, lines: "_Lines", place: Any, intake: Intake) -> list[str]:
-    """The row at the header's width, or nothing where it cannot be made so."""
-    if lines.is_exhausted:
-        fault = "a quote opens here and never closes, so the rest of the file is lost"
-    elif len(row) < width and not lines.last.endswith(("\n", "\r")):
-        intake.leave_unfinished(place[0], 0)
-        intake.note(place[0], "its last row is half-written, and will be read once it is whole")
-        return []
-    elif any(row[width:]):
-        fault = f"the row has {len(row)} cells and the header has {width}; a cell that holds the delimiter needs quotes"
-    if fault:
-        intake.reject(place, fault)
-        return []
-    return (row + [""] * width)[:width]
-
-
-def _has_repeated_name(header: Header, origin: Origin, intake: Intake) -> bool:
-    names = [name for name in header.names if plain_name(name)]
-    repeated = next((name for name in names if names.count(name) > 1), None)
-    if repeated:
-        intake.reject((origin, header.line), f"the header has the column {repeated[:50]} twice")
-    return repeated is not None
+def _whole_rows(lines: "_Lines", header: Header, origin: Origin, intake: Intake) -> Iterator[tuple[int, list[str]]]:
+    """Each row that says something, with its line, at the header's width."""
+    width, names, last_row = len(header.names), list(header.names), 0
+    rows = _rows(lines, header.delimiter)
+    while (row := next(rows, None)) is not None:
+        own, lines.held = lines.held, []
+        number = lines.number - len(own) + 1
+        if not any(row) or row == names:
+            if number - last_row > 10 * limits.FRUITLESS_LINES:
+                raise UnreadableError(limits.TOO_FRUITLESS)
+            continue
+        last_row = number
+        if len(row) == width and not lines.is_exhausted and not lines.is_undecoded:
+            yield number, row
+        elif len(own) == 1 and not own[0].endswith(("\n", "\r")) and (len(row) < width or lines.is_exhausted):
+            intake.leave_unfinished(origin, 0)
+            intake.note(origin, "its last row is half-written, and will be read once it is whole")
+        elif lines.is_exhausted or (len(own) > 1 and len(row) != width):
+            intake.reject((origin, number), "a quote opens here and does not close where it should")
+            lines.give_back(own[1:])
+            rows = _rows(lines, header.delimiter)
+        elif lines.is_undecoded:
+            lines.is_undecoded = False
+            intake.reject((origin, number), "the text is not UTF-8; save the file as CSV UTF-8")
+        elif any(row[width:]):
+            cause = f"the row has {len(row)} cells and the header has {width}; a cell with a delimiter needs quotes"
+            intake.reject((origin, number), cause)
+        else:
+            yield number, (row + [""] * width)[:width]
 
 
 def _records(header: Header, block: list[list[str]], numbers: list[int], origin: Origin) -> Records:
@@ -108,28 +109,34 @@ def _text(source: Any) -> io.TextIOWrapper:
 
 
 class _Lines:
-    def __init__(self, stream: Stream) -> None:
+    """The lines below the header. Those that a stray quote swallowed can be given back."""
+
+    def __init__(self, stream: Stream, header_line: int) -> None:
         self._text = _text(io.BufferedReader(_AsFile(stream), limits.READ_BYTES))
-        self._fault: str | None = None
-        self.number = self.size = 0
-        self.last = ""
-        self.is_exhausted = False
+        self._again: list[str] = []
+        self.held: list[str] = []
+        """Those of the row being read."""
+        self.number, self.size = header_line, 0
+        self.is_exhausted = self.is_undecoded = False
+        for _ in range(header_line):
+            self._text.readline()
 
     def __iter__(self) -> Iterator[str]:
-        while line := self._text.readline(limits.RECORD_BYTES):
+        while line := self._again.pop() if self._again else self._text.readline(limits.RECORD_BYTES):
             self.number += 1
             self.size += len(line)
-            self.last = line
-            if len(line) == limits.RECORD_BYTES:
-                raise UnreadableError(limits.too_long(f"line {self.number}"))
+            self.held.append(line)
+            if len(line) == limits.RECORD_BYTES or len(self.held) > limits.FRUITLESS_LINES:
+                raise UnreadableError(limits.too_long(f"the row on line {self.number - len(self.held) + 1}"))
             if not line.isascii() and _UNDECODED.search(line):
-                self._fault = "the text is not UTF-8; save the file as CSV UTF-8"
+                self.is_undecoded = True
             yield line
         self.is_exhausted = True
 
-    def take_fault(self) -> str | None:
-        fault, self._fault = self._fault, None
-        return fault
+    def give_back(self, lines: list[str]) -> None:
+        self._again += reversed(lines)
+        self.number -= len(lines)
+        self.is_exhausted = self.is_undecoded = False
 
 
 class _AsFile(io.RawIOBase):

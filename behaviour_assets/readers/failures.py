@@ -54,7 +54,7 @@ _ENDINGS = "Error|Exception|Interrupt|Command|Timeout|Exceeded|Exit|Retry|Bubble
 _CLASS_NAME = rf"(?:\w{{1,40}}\.){{0,8}}((?=[A-Z])\w{{0,60}}(?:{_ENDINGS}))"
 _LEADING_TYPE = re.compile(rf"(?:Error: |<class ')?{_CLASS_NAME}(?=[(:'\n]|$)", re.ASCII)
 _LAST_LINE_TYPE = re.compile(rf"^{_CLASS_NAME}(?=:|$)", re.ASCII | re.MULTILINE)
-_CALLED_TYPE = re.compile(r"(?:\w{1,40}\.){0,8}((?:[A-Z][a-z]{1,20}){2,8})(?=\(|: |$)", re.ASCII)
+_CALLED_TYPE = re.compile(r"(?:\w{1,40}\.){0,8}((?:[A-Z][a-z]{1,20}){2,8})(?=\(|: )", re.ASCII)
 _CODE = re.compile(r"[\w.:$<>/-]{1,200}", re.ASCII)
 _TEXT_READ = 2000
 

@@ -17,7 +17,8 @@ class Format(NamedTuple):
 
 
 _ONLY_IN_LANGFUSE = (
-    "level|parent_observation_id|usage_details|cost_details|status_message|provided_model_name|total_cost|latency"
+    "level|parent_observation_id|usage_details|cost_details|status_message|provided_model_name|total_cost|latency|"
+    "session_id|user_id|release|version|model_parameters"
 )
 _PLAIN = (
     Format("spans", plain.read_spans, "trace_id span_id start end"),

@@ -11,7 +11,7 @@ from behaviour_assets.readers.contract import Batch, Reject
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.otlp_json import Requests
 from behaviour_assets.readers.raw import RawSpans
-from behaviour_assets.readers.records import Origin, Place, Records, Refusal
+from behaviour_assets.readers.records import Inner, Origin, Place, Records, Refusal
 from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import scores_on_spans
 from behaviour_assets.readers.spans import canonical_spans
@@ -19,7 +19,7 @@ from behaviour_assets.readers.streams import count_lines
 from behaviour_assets.readers.timestamps import nanoseconds
 from behaviour_assets.readers.values import Json
 
-Reader = Callable[[Records, Conventions], Iterable[RawSpans | Rows | Refusal]]
+Reader = Callable[[Records, Conventions], Iterable[Inner | RawSpans | Rows | Refusal]]
 
 _WRONG_SHAPE = (TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
@@ -103,6 +103,8 @@ class Intake:
 
     def _read(self, reader: Reader, records: Records) -> None:
         """A record with a list where its format has text, say, is found by halving, so that it blocks no other."""
+        if not len(records):
+            return
         try:
             results = list(_canonical(reader(records, self.conventions)))
         except _WRONG_SHAPE:
@@ -115,16 +117,18 @@ class Intake:
         else:
             self._keep(results)
 
-    def _keep(self, results: Iterable[Rows | Refusal]) -> None:
+    def _keep(self, results: Iterable[Inner | Rows | Refusal]) -> None:
         for result in results:
             if isinstance(result, Refusal):
                 self.reject(*result)
+            elif isinstance(result, Inner):
+                self._read(*result)
             else:
                 self._tables.setdefault(result.table, []).append(result.rows)
                 self._ready_rows += result.rows.num_rows
 
 
-def _canonical(results: Iterable[RawSpans | Rows | Refusal]) -> Iterator[Rows | Refusal]:
+def _canonical(results: Iterable[Inner | RawSpans | Rows | Refusal]) -> Iterator[Inner | Rows | Refusal]:
     for result in results:
         if not isinstance(result, RawSpans):
             yield result

@@ -10,7 +10,7 @@ from behaviour_assets.readers import limits
 from behaviour_assets.readers.limits import UnreadableError
 from behaviour_assets.readers.streams import Stream
 
-_BETWEEN = re.compile(rb"(?:[\s,\x00\x1e]|\xef\xbb\xbf)*+")
+_BETWEEN = re.compile(rb"(?:[\s,\x00\x1e]++|\xef\xbb\xbf)*+")
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
 _BYTE_IN_MESSAGE = re.compile(r"\(byte (\d+)\)")
 _STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
@@ -138,6 +138,8 @@ class Documents:
         near = self._buffer[max(position - 1, 0) : position + 9]
         if len(self._buffer) - position < 9 and self._fill():
             return None
+        if position >= len(self._buffer):  # inside a number
+            return self._when_truncated()
         if not self._is_repaired and (b"NaN" in near or b"Infinity" in near or re.search("surrogate|escape", message)):
             self._repair()
             return None

@@ -8,6 +8,7 @@ import msgspec
 from behaviour_assets.readers import console, formats, limits, otlp_json
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.json_documents import CutShort, Documents, Fault
+from behaviour_assets.readers.limits import UnreadableError
 from behaviour_assets.readers.records import Origin, Place
 from behaviour_assets.readers.streams import Stream
 from behaviour_assets.readers.values import Json
@@ -23,8 +24,13 @@ _decode_with_decimals_as_text = msgspec.json.Decoder(float_hook=str).decode
 def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | None = None) -> Iterator[int]:
     """Yields the size of each document read. `message` numbers the stream where it is one frame of a file."""
     file = _JsonFile(origin, intake)
+    known = fruitless = 0
     for line, size, document in Documents(stream, _decode):
         place = origin, message or line
+        known, fruitless = file.known, 0 if file.known > known else fruitless + 1
+        if fruitless > limits.FRUITLESS_LINES:
+            file.finish()
+            raise UnreadableError(limits.TOO_FRUITLESS)
         if type(document) is dict:
             file.add(document, place)
         elif isinstance(document, otlp_json.Request):
@@ -102,7 +108,7 @@ class _JsonFile:
             if self._stray:
                 self._intake.note(self._origin, "the lines between its spans were passed over")
             self._stray = []
-        is_one_document = len({place[1] for place, _ in self._unknown}) == 1
+        is_one_document = len({place[1] for place, _ in self._unknown}) == 1 and not self._origin.piece.start
         is_a_log = self._origin.piece.file.url.endswith(_GROWING_ENDINGS)
         if not self.known and not self._stray and is_one_document and not is_a_log:
             self._intake.note(self._origin, "passed over: a JSON document that holds no traces or scores")

@@ -11,7 +11,7 @@ from behaviour_assets.model.tables import TEXT
 from behaviour_assets.readers.conventions import CONVENTIONS
 from behaviour_assets.readers.limits import METADATA_CHARACTERS
 from behaviour_assets.readers.raw import Sparse
-from behaviour_assets.readers.values import Json, decoded, text
+from behaviour_assets.readers.values import Json, decoded, structure, text
 
 _CONTENT_KEYS = {row.key for row in CONVENTIONS if row.field in ("input", "output", "error_text")}
 _CONTENT_WORDS = (
@@ -25,7 +25,8 @@ _COPIED_ATTRIBUTES = (
     *("input.", "output.", "tool.", "retrieval.", "embedding.", "exception.", "mlflow.trace", "mlflow.span"),
 )
 _WORDS_OF_A_SENTENCE = 3
-_encode = msgspec.json.Encoder(enc_hook=str).encode
+_encode = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
+_encode_content = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def tag_lists(given: Sparse) -> dict[int, list[str]]:
@@ -62,7 +63,7 @@ def kept_metadata(metadata: dict[int, Json], *contents: Sparse) -> dict[int, dic
 
 
 def _tags(value: Any) -> list[str]:
-    value = decoded(value)
+    value = structure(value)
     if isinstance(value, str):
         value = [tag.strip(" '\"") for tag in re.split(r"[,;|]", value.strip("[]"))]
     tags = map(text, value if isinstance(value, list) else [value])
@@ -80,4 +81,4 @@ def _is_quoted(value: str, row: int, contents: tuple[Sparse, ...]) -> bool:
     if value.count(" ") + 1 < _WORDS_OF_A_SENTENCE:
         return False
     escaped = _encode(value)[1:-1]
-    return any(escaped in _encode(decoded(content[row])) for content in contents if row in content)
+    return any(escaped in _encode_content(decoded(content[row])) for content in contents if row in content)

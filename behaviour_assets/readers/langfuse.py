@@ -118,7 +118,7 @@ def _observations(observations: Records, conventions: Conventions, *, has_trace_
 
 
 def _kinds(types: Values, raw: RawSpans) -> Values:
-    """Before there was a TOOL type, LangChain's tool runs were plain spans. Only they carry a colour and their inputs."""
+    """Older exports type LangChain's tool runs as plain spans. Only they carry a colour and their inputs."""
     kinds = list(types)
     for row, metadata in raw.attributes.unpacked("@metadata").items():
         if "color" in metadata and kinds[row] == "SPAN" and ("inputs" in metadata or "tool_call_id" in metadata):

@@ -126,7 +126,7 @@ def _start_in(dotted_order: str | None) -> str | None:
 
 
 def _averaged_feedback(runs: Records, raw: RawSpans) -> Iterator[Rows | Refusal]:
-    """The bulk export has no feedback rows, only each key's average. The API's runs have a URL, and leave it to those."""
+    """The bulk export has only each key's average. The API's runs, which have a path, come with feedback rows."""
     if runs.has("app_path"):
         return
     found = [

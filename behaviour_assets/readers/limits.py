@@ -16,6 +16,8 @@ RECORD_BYTES = 128 * MEGABYTE
 EXPANSION = 500
 FREE_EXPANSION_BYTES = 256 * MEGABYTE
 """A compressed file may expand to this, or to `EXPANSION` times its size if that is more."""
+FRUITLESS_LINES = 200_000
+"""Lines in a row that hold no record. A spreadsheet may end in ten times as many blank rows."""
 LISTED_REJECTS = 20
 METADATA_CHARACTERS = 200
 DIGEST_CHARACTERS = 1000
@@ -25,6 +27,7 @@ class UnreadableError(Exception):
     """The rest of a file cannot be read. The message is the cause, and quotes no content."""
 
 
+TOO_FRUITLESS = "the limit on lines in a row with no record was passed"
 TOO_EXPANDED = f"it expands to over {EXPANSION} times its size, which is the limit"
 
 

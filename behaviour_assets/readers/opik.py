@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.raw import RawSpans
-from behaviour_assets.readers.records import Records, Refusal, first_of
+from behaviour_assets.readers.records import Inner, Records, Refusal, first_of
 from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import canonical_scores
 from behaviour_assets.readers.usage import without_zeros
@@ -14,11 +14,11 @@ _EXPERIMENT_SOURCES = ("experiment", "playground", "optimization", "evaluator")
 _OBJECTS = ("input", "output", "metadata", "usage", "error_info", "experiment")
 
 
-def read_exports(exports: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
+def read_exports(exports: Records, conventions: Conventions) -> Iterator[Inner | RawSpans | Rows | Refusal]:
     """A trace's file in the export folder."""
     traces = Records.of([{**trace} for trace in exports.get("trace")], exports.places)
     yield from read_traces(traces, conventions)
-    yield from read_spans(exports.nested(some or [] for some in exports.get("spans"))[0], conventions)
+    yield Inner(read_spans, exports.nested(exports.get("spans"))[0])
 
 
 def read_export_rows(rows: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
@@ -28,7 +28,7 @@ def read_export_rows(rows: Records, conventions: Conventions) -> Iterator[RawSpa
     yield from read_traces(_unflattened(rows.take(list(first_rows.values())), "trace_"), conventions)
     rows = rows.take([row for row, span_id in enumerate(rows.get("span_id")) if span_id])
     spans = _unflattened(rows, "span_")
-    yield from read_spans(Records({"trace_id": rows.get("trace_id"), **spans.columns}, spans.places), conventions)
+    yield from read_spans(spans.with_column("trace_id", rows.get("trace_id")), conventions)
 
 
 def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:

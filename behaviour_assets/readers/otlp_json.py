@@ -46,7 +46,7 @@ class _Event(_Node):
     attributes: tuple[_Attribute, ...] = ()
 
 
-class _Status(_Node, frozen=True):
+class _Status(msgspec.Struct, gc=False, frozen=True):
     code: int | str = 0
     message: str = ""
 
@@ -89,7 +89,7 @@ decode_request = msgspec.json.Decoder(Request, float_hook=str).decode
 
 
 class Requests:
-    """Gathers spans as Arrow arrays. Objects are packed a few hundred spans at a time, while still in the CPU's cache."""
+    """Gathers spans as Arrow arrays. A few hundred are packed at a time, while still in the CPU's cache."""
 
     def __init__(self, conventions: Conventions) -> None:
         self._raw = RawSpans(conventions, read_times=nanoseconds)

@@ -6,7 +6,7 @@ from typing import Any
 
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.raw import EVALUATION_EVENT, READ_EVENTS, RawSpans
-from behaviour_assets.readers.records import Records, Refusal, first_of
+from behaviour_assets.readers.records import Inner, Records, Refusal, first_of
 from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import evaluation_event, scores_from_rows
 from behaviour_assets.readers.timestamps import nanoseconds
@@ -15,14 +15,18 @@ from behaviour_assets.readers.values import Json, Values, listed, mapping
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 
-def read_requests(requests: Records, conventions: Conventions) -> Iterator[RawSpans]:
+def read_requests(requests: Records, _conventions: Conventions) -> Iterator[Inner]:
     """Snake-case names, JavaScript's ids and integers, and attributes as a plain map."""
-    groups, _ = requests.nested(some or [] for some in requests.get("resource_spans", "batches"))
-    scopes, group_of = groups.nested(some or [] for some in groups.get("scope_spans", "instrumentation_library_spans"))
-    spans, scope_of = scopes.nested(some or [] for some in scopes.get("spans"))
+    groups, _ = requests.nested(requests.get("resource_spans", "batches"))
+    scopes, group_of = groups.nested(groups.get("scope_spans", "instrumentation_library_spans"))
+    spans, scope_of = scopes.nested(scopes.get("spans"))
+    resources = [attribute_map((resource or {}).get("attributes")) for resource in groups.get("resource")]
+    yield Inner(_read_spans, spans.with_column("resource", [resources[group_of[scope]] for scope in scope_of]))
+
+
+def _read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
     raw = flat_spans(spans, conventions)
-    raw.resources.put_each(attribute_map((resource or {}).get("attributes")) for resource in groups.get("resource"))
-    raw.resource_count, raw.resource_rows = len(groups), [group_of[scope] for scope in scope_of]
+    raw.add_resources(spans.get("resource"))
     yield raw
 
 
@@ -55,9 +59,9 @@ def add_events(raw: RawSpans, events: Any) -> None:
 
 def read_logs(requests: Records, _: Conventions) -> Iterator[Rows | Refusal]:
     """Evaluation events that were sent as log records. Other logs hold nothing that is counted."""
-    groups = requests.nested(some or [] for some in requests.get("resource_logs"))[0]
-    scopes = groups.nested(some or [] for some in groups.get("scope_logs"))[0]
-    logs = scopes.nested(some or [] for some in scopes.get("log_records"))[0]
+    groups = requests.nested(requests.get("resource_logs"))[0]
+    scopes = groups.nested(groups.get("scope_logs"))[0]
+    logs = scopes.nested(scopes.get("log_records"))[0]
     times = first_of(
         [_integer(time) if time != "0" else None for time in logs.get("time_unix_nano")],
         _integers(logs.get("observed_time_unix_nano")),

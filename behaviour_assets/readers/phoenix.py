@@ -9,7 +9,7 @@ from behaviour_assets.readers.raw import RawSpans, is_error
 from behaviour_assets.readers.records import Records, Refusal, first_of
 from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import canonical_scores
-from behaviour_assets.readers.values import Json, Values, decoded, mapping
+from behaviour_assets.readers.values import Json, Values, mapping
 
 _PREFIX = "attributes."
 _DEEPEST_KEY = 5
@@ -27,11 +27,13 @@ def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
         ends=spans.get("end_time"),
     )
     for name in spans.columns:
-        key = name.removeprefix(_PREFIX)
-        if name.startswith(_PREFIX) and conventions.wants(key):
+        if not name.lower().startswith(_PREFIX):
+            continue
+        key = conventions.as_spelled(name[len(_PREFIX) :])
+        if conventions.wants(key):
             raw.attributes.put_columns({key: spans.columns[name]})
-        elif name.startswith(_PREFIX) and conventions.wants_inside(key):
-            raw.attributes.put_each(_flat(decoded(value), f"{key}.", conventions) for value in spans.columns[name])
+        elif conventions.wants_inside(key):
+            raw.attributes.put_each(_flat(mapping(value), f"{key}.", conventions) for value in spans.columns[name])
     raw.attributes.put_each(
         _flat(mapping(given), "", conventions) for given in spans.get("attributes") if spans.has("attributes")
     )
@@ -67,7 +69,7 @@ def _part(records: Records, name: str, key: str) -> Values:
 
 def _flat(nested: Any, prefix: str, conventions: Conventions) -> Json:
     """Phoenix nests attributes at their dots."""
-    flat = {}
+    flat: Json = {}
     for name, value in nested.items() if isinstance(nested, dict) else ():
         key = prefix + name
         if isinstance(value, dict) and not conventions.wants(key) and key.count(".") < _DEEPEST_KEY:

@@ -15,13 +15,12 @@ from behaviour_assets.readers.scores import canonical_scores, verdict
 from behaviour_assets.readers.timestamps import times
 from behaviour_assets.readers.values import Values, amounts, counts, flags, ids, numbers, rows_of, text, texts
 
-TIME_COLUMNS = ("start", "end", "time")
 COUNT_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 AMOUNT_COLUMNS = ("cost", "input_cost", "output_cost")
-NUMBER_COLUMNS = (*COUNT_COLUMNS, *AMOUNT_COLUMNS, "value")
 
 _OTHER_SPAN_COLUMNS = (
-    "project release service agent environment thread_id user_id exit_status tool input model provider tags metadata"
+    "project release service agent environment thread_id user_id exit_status tool input output model provider tags "
+    "metadata"
 )
 _NO_ERROR = ("", "false", "0", "none", "null", "nan", "no")
 Check = tuple[Callable[[Values], pa.Array], str]

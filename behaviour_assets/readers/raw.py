@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from behaviour_assets.readers.records import Place
 from behaviour_assets.readers.timestamps import times
 from behaviour_assets.readers.values import Json, Values
 
-Column = list[Any] | pa.Array
+Column: TypeAlias = list[Any] | pa.Array
 Sparse = dict[int, Any]
 """A column that holds only the rows that have a value."""
 

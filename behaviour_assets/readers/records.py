@@ -1,6 +1,7 @@
 """Flat records of one format, from JSON, CSV or Parquet alike, read a column at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -73,12 +74,23 @@ class Records:
         columns = {name: [values[row] for row in rows] for name, values in self.columns.items()}
         return Records(columns, [self.places[row] for row in rows])
 
-    def nested(self, children: Iterable[list[Any]]) -> tuple["Records", list[int]]:
+    def nested(self, children: Iterable[list[Any] | None]) -> tuple["Records", list[int]]:
         """The records in each record's list, and the row that each came from."""
-        pairs = [(row, child) for row, some in enumerate(children) for child in some]
+        pairs = [(row, child) for row, some in enumerate(children) if some for child in some]
+        if not all(type(child) is dict for _, child in pairs):
+            raise TypeError("a list holds something other than objects")
         parents = [row for row, _ in pairs]
-        rows = [child if isinstance(child, dict) else {} for _, child in pairs]
-        return Records.of(rows, [self.places[row] for row in parents]), parents
+        return Records.of([child for _, child in pairs], [self.places[row] for row in parents]), parents
+
+    def with_column(self, name: str, values: Values) -> "Records":
+        return Records(ChainMap({name: values}, self.columns), self.places)  # type: ignore[arg-type]
+
+
+class Inner(NamedTuple):
+    """Records found inside others, to be read apart so that a bad one costs none of its neighbours."""
+
+    reader: Callable[..., Any]
+    records: Records
 
 
 def first_of(best: Values, *others: Values) -> Values:

@@ -81,23 +81,21 @@ def _tool_columns(fields: Fields, names: pa.Array, inputs: Sparse) -> dict[str, 
     if pc.and_(is_tool, tool.is_null()).true_count:
         tool = pc.coalesce(tool, pc.replace_substring_regex(where(is_tool, names), _TOOL_NAME_PREFIX, "").cast(TEXT))
         tool = where(pc.not_equal(tool, ""), tool)
-    redacted = frozenset(fields.conventions.settings.redacted)
     digests: list[int | None] = [None] * len(names)
-    known: dict[str, int | None] = {}
-    for row in _tool_rows(fields) if inputs else ():
-        given = inputs.get(row)
-        if type(given) is not str:
-            digests[row] = None if given is None else tool_calls.digest(given, redacted)
-        elif given in known:
-            digests[row] = known[given]
-        else:
-            digests[row] = known[given] = tool_calls.digest(given, redacted)
+    if inputs:
+        redacted = frozenset(fields.conventions.settings.redacted)
+        known: dict[str, int | None] = {}
+        called = pc.coalesce(tool, names)
+        # A record that does not say its kind may be the other half of a tool span.
+        for row in rows_of(is_tool.fill_null(True)):
+            given = inputs.get(row)
+            if type(given) is str and given in known:
+                digests[row] = known[given]
+            elif given is not None:
+                digests[row] = tool_calls.digest(given, called[row].as_py(), redacted)
+                if type(given) is str and "ame" not in given:  # no tool's name in it, so the same for every tool
+                    known[given] = digests[row]
     return {"tool": tool, "input_digest": pa.array(digests, INTEGER)}
-
-
-def _tool_rows(fields: Fields) -> list[int]:
-    """A record that does not say its kind may be the other half of a tool span."""
-    return rows_of(pc.equal(fields.kind, "tool").fill_null(True))
 
 
 def _error_columns(fields: Fields, outputs: Sparse) -> dict[str, pa.Array]:

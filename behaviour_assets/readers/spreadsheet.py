@@ -7,19 +7,24 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
+import pyarrow.compute as pc
+
 from behaviour_assets.model.settings.reading import ReadingSettings
-from behaviour_assets.readers import plain
 from behaviour_assets.readers.records import Records, Refusal, plain_name
 from behaviour_assets.readers.timestamps import times
-from behaviour_assets.readers.values import Values, rows_of
+from behaviour_assets.readers.values import Values, rows_of, texts
 
+_TIME_COLUMN = re.compile(r"(?:trace|span)?(?:start|end)(?:time)?|time|timestamp|(?:created|updated|modified)at")
+_COUNT_COLUMN = re.compile(r"(?!metadata\.).*(?:tokens|tokencount\..*)")
+_NUMBER_COLUMN = re.compile(rf"{_COUNT_COLUMN.pattern}|(?!metadata\.).*cost(?:\..*)?|value|(?:result\.)?score")
+_ID_COLUMN = re.compile(r"(?:context\.)?(?:trace|span|parent|thread)id")
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)[T,]?\s*(.*)", re.ASCII)
 _WHOLE_DATE = re.compile(r"\d{4}[/.-]\d\d?[/.-]\d|[A-Za-z]{3}.*\b\d{4}\b|\d[ -][A-Za-z]{3,9}[ -]\d\d", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?)?\s*([AP]M)?\s*(Z|UTC|[+-][\d:]+)?", re.I | re.ASCII)
 _SERIAL_DAY = re.compile(r"[3-7]\d{4}(?:[.,]\d+)?", re.ASCII)
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _AROUND_A_NUMBER = re.compile(r"[\s'\u2019$]|USD")
-_PLAIN_NUMBERS = re.compile(r"[0-9\n]*")
+_BARE_NUMBERS = re.compile(r"[0-9.e\n-]*")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _MARKED = {
     "point": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?%?", re.ASCII),
@@ -44,17 +49,17 @@ class Spelling:
 
     def standard(self, rows: Records) -> Iterator[Records | Refusal]:
         """The rows with ISO times and bare numbers. What is neither is left for the table's reader to refuse."""
-        columns = {name: rows.columns[name] for name in rows.columns}
+        columns = dict(rows.columns)
         if self._delimiter:
             columns = {name: _emptied(values) for name, values in columns.items()}
-        dated = {name: rows_of(times(columns[name]).is_null()) for name in _named(rows, plain.TIME_COLUMNS)}
-        numeric = [name for name in _named(rows, plain.NUMBER_COLUMNS) if not _all_whole(columns[name])]
+        dated = {name: rows_of(times(columns[name]).is_null()) for name in _named(rows, _TIME_COLUMN)}
+        numeric = [name for name in _named(rows, _NUMBER_COLUMN) if not self._is_bare(name, columns[name])]
         self._learn_date_order([columns[name][row] for name, odd in dated.items() for row in odd])
         self._learn_decimal_mark({value for name in numeric for value in columns[name] if isinstance(value, str)})
         faults: dict[int, str] = {}
         for name, odd in (dated | dict.fromkeys(numeric, range(len(rows)))).items():
             values = columns[name] = list(columns[name])
-            is_count = name in _named(rows, plain.COUNT_COLUMNS)
+            is_count = name in _named(rows, _COUNT_COLUMN)
             for row in odd:
                 try:
                     if isinstance(value := values[row], str) and value:
@@ -65,6 +70,16 @@ class Spelling:
         yield from (Refusal(rows.places[row], cause) for row, cause in sorted(faults.items()))
         rows = Records(columns, rows.places)
         yield rows.take([row for row in range(len(rows)) if row not in faults]) if faults else rows
+
+    def _is_bare(self, name: str, values: Values) -> bool:
+        """Whether a column is as a program writes it, and so needs no look at each value."""
+        joined = "\n".join([value for value in values if type(value) is str])
+        if not joined.strip("\n") or joined.replace("\n", "").isdecimal():
+            return True
+        has_points = (
+            self._delimiter == "," and self._decimal_mark != "comma" and not _COUNT_COLUMN.fullmatch(plain_name(name))
+        )
+        return has_points and bool(_BARE_NUMBERS.fullmatch(joined))
 
     def _learn_date_order(self, values: Values) -> None:
         dates = [match for value in values if isinstance(value, str) and (match := _DAY_AND_MONTH.match(value))]
@@ -121,18 +136,13 @@ class Spelling:
         raise AmbiguousError(f"{value} is ambiguous: set decimal_mark to point or comma")
 
 
-def _named(rows: Records, names: tuple[str, ...]) -> list[str]:
-    wanted = set(map(plain_name, names))
-    return [name for name in rows.columns if plain_name(name) in wanted]
+def _named(rows: Records, form: re.Pattern[str]) -> list[str]:
+    return [name for name in rows.columns if form.fullmatch(plain_name(name))]
 
 
 def _emptied(values: Values) -> Values:
     """A database or a data frame writes a word for no value."""
     return values if _NO_VALUE.isdisjoint(values) else [None if value in _NO_VALUE else value for value in values]
-
-
-def _all_whole(values: Values) -> bool:
-    return bool(_PLAIN_NUMBERS.fullmatch("\n".join([value for value in values if type(value) is str])))
 
 
 def _bare(value: str) -> str:
@@ -141,9 +151,10 @@ def _bare(value: str) -> str:
 
 def _rounded_ids(rows: Records) -> dict[int, str]:
     faults = {}
-    for name in _named(rows, ("trace_id", "span_id", "parent_id", "thread_id")):
-        for row, value in enumerate(rows.columns[name]):
-            if type(value) is str and "E+" in value and _ROUNDED_ID.fullmatch(value):
+    for name in _named(rows, _ID_COLUMN):
+        column = texts(rows.columns[name])
+        for row in rows_of(pc.match_substring(column, "E+")):
+            if _ROUNDED_ID.fullmatch(value := column[row].as_py()):
                 faults[row] = f"{name} {value} was rounded by a spreadsheet: format the column as text"
     return faults
 
@@ -159,7 +170,7 @@ def _clock(spelled: str) -> str:
 
 
 def _in_words(value: str) -> str:
-    """A date with its year first or its month in letters. One with a part or a zone that is unknown is left as it is."""
+    """A date with its year first or its month in letters. One in an unknown zone is left as it is."""
     try:
         with warnings.catch_warnings(action="error"):
             return str(_parser()(re.sub(r"(?:UTC|GMT)(?=[+-])", "", value[:100])).isoformat())
@@ -169,6 +180,6 @@ def _in_words(value: str) -> str:
 
 @cache
 def _parser() -> Any:
-    from dateutil.parser import parse
+    from dateutil.parser import parse  # type: ignore[import-untyped,unused-ignore]
 
     return parse

@@ -35,9 +35,10 @@ class Stream:
         self.codec = codec
         self.damage: str | None = None
         """Why the stream ended early, if it did. What came before is good."""
-        self._source = pa.CompressedInputStream(file, codec) if codec else file
-        self._left = limits.most_expanded(size) if codec else size
         self.given = 0
+        self._file = file
+        self._size = size
+        self._source = pa.CompressedInputStream(file, codec) if codec else file
         self._ahead = memoryview(b"")
         self.head = self.read(limits.HEAD_BYTES)
         self._ahead = memoryview(self.head)
@@ -45,13 +46,12 @@ class Stream:
     def read(self, size: int) -> bytes:
         """Fewer than `size` bytes only at the end."""
         ahead, self._ahead = bytes(self._ahead[:size]), self._ahead[size:]
-        size = min(size - len(ahead), self._left)
-        if size <= 0:
+        size -= len(ahead)
+        if not size:
             return ahead
-        block: bytes = self._decompress(size) if self.codec else self._source.read(size)
-        self._left -= len(block)
+        block: bytes = self._decompress(size) if self.codec else self._source.read(min(size, self._size - self.given))
         self.given += len(block)
-        if self.codec and not self._left:
+        if self.codec and self.given > limits.most_expanded(self._file.tell()):
             raise UnreadableError(limits.TOO_EXPANDED)
         return ahead + block
 

@@ -12,14 +12,19 @@ class TableFile:
         self._spelling = Spelling(intake.conventions.settings, delimiter)
         self.reader = formats.reader_of(names)
         """Empty where the columns are those of no format, which has then been reported."""
+        is_plain = self.reader is not None and self.reader.__module__ == plain.__name__
+        # No platform exports with another delimiter than a comma, so a spreadsheet has saved such a file.
+        self._is_handmade = is_plain or delimiter not in (None, ",")
         if self.reader is None:
             intake.reject(header, formats.why_unknown(names))
+        elif is_plain and (repeated := next((name for name in names if name and names.count(name) > 1), None)):
+            intake.reject(header, f"the header has the column {repeated[:50]} twice")
+            self.reader = None
 
     def add(self, rows: Records) -> None:
         if self.reader is None:
             return
-        is_plain = self.reader.__module__ == plain.__name__
-        for result in self._spelling.standard(rows) if is_plain else [rows]:
+        for result in self._spelling.standard(rows) if self._is_handmade else [rows]:
             if isinstance(result, Refusal):
                 self._intake.reject(*result)
             else:

@@ -1,8 +1,6 @@
 """What is kept of a tool's input and result: a digest of the one, and whether the other reports a failure."""
 
-import ast
 import re
-import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -10,10 +8,11 @@ import msgspec
 import xxhash
 
 from behaviour_assets.readers.limits import DIGEST_CHARACTERS
-from behaviour_assets.readers.values import Json, decoded
+from behaviour_assets.readers.values import Json, structure
 
 _ARGUMENT_KEYS = ("args", "arguments", "input", "tool_input", "tool_arguments", "parameters", "function", "tool_call")
 _CALL_ID_KEYS = frozenset({"tool_call_id", "toolCallId", "call_id", "callId", "tool_use_id"})
+_ENVELOPE_KEYS = frozenset({*_CALL_ID_KEYS, "id", "name", "toolName", "tool_name"})
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function", "function_call", "tool_call_with_context")
 _SOLE_WRAPPERS = ("input", "inputs", "tool_input", "tool_arguments", "kwargs", "tool_call")
 _WRAPPER_KEYS = frozenset({*_ARGUMENT_KEYS, *_CALL_ID_KEYS, *_SOLE_WRAPPERS, "input_str"})
@@ -21,21 +20,20 @@ _RESULT_WRAPPERS = ("output", "result", "response", "tool_response", "artifact",
 _FAILURE_HINT = re.compile(r"is_?[eE]rror|status\W{2,6}error")
 _PRINTED_FAILURE = re.compile(r"\bis_?[eE]rror=True\W*$")
 _MOST_WRAPPERS = 6
-_LONGEST_LITERAL = 20_000
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-def digest(given: Any, redacted: Collection[str]) -> int | None:
+def digest(given: Any, tool: str | None, redacted: Collection[str]) -> int | None:
     """The same for the same arguments, whatever the format wraps them in and however it spaces them."""
     try:
-        arguments = _structure(given)
+        arguments = structure(given)
         for _ in range(_MOST_WRAPPERS):
             if not isinstance(arguments, dict) or _WRAPPER_KEYS.isdisjoint(arguments):
                 break
-            arguments, wrapper = _unwrapped(arguments), arguments
+            arguments, wrapper = _unwrapped(arguments, tool), arguments
             if arguments is wrapper:
                 break
-            arguments = _structure(arguments)
+            arguments = structure(arguments)
         if _is_blank(arguments, redacted):
             return None
         if not isinstance(arguments, str):
@@ -52,7 +50,7 @@ def reports_failure(result: Any, depth: int = 0) -> bool:
     if isinstance(result, str):
         if not _FAILURE_HINT.search(result):
             return False
-        result = _structure(result)
+        result = structure(result)
         if isinstance(result, str):
             return bool(_PRINTED_FAILURE.search(result[-200:]))
     if not isinstance(result, dict) or depth > _MOST_WRAPPERS:
@@ -64,25 +62,7 @@ def reports_failure(result: Any, depth: int = 0) -> bool:
     return any(reports_failure(result[key], depth + 1) for key in _RESULT_WRAPPERS if key in result)
 
 
-def _structure(value: Any) -> Any:
-    """What text stands for, where it is JSON, JSON in JSON, or a printed Python dictionary."""
-    value = decoded(decoded(value))
-    if not isinstance(value, str):
-        return value
-    if value == "null":
-        return None
-    if not value.startswith("{'") or len(value) > _LONGEST_LITERAL:
-        return value
-    if '"' not in value and "\\" not in value and isinstance(simple := decoded(value.replace("'", '"')), dict):
-        return simple
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(value)
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return value
-
-
-def _unwrapped(value: Json) -> Any:
+def _unwrapped(value: Json, tool: str | None) -> Any:
     """The arguments inside a framework's envelope, whose ids and step numbers differ from call to call."""
     if len(value) == 1 and (key := next(iter(value))) in _SOLE_WRAPPERS:
         return value[key]
@@ -94,14 +74,16 @@ def _unwrapped(value: Json) -> Any:
         if len(value["args"]) == 1 and not value["kwargs"]:
             return value["args"][0]
     inner = next((key for key in _ARGUMENT_KEYS if key in value), None)
-    is_call = value.get("type") in _CALL_TYPES or value.get("__type") in _CALL_TYPES
-    if inner and (is_call or (inner in ("args", "arguments") and value.keys() - {"id"} == {"name", inner})):
-        # The name stays where it is an argument of a dispatching tool, which has no id or type beside it.
-        return value[inner] if is_call or "id" in value else value
-    if _CALL_ID_KEYS.isdisjoint(value):
-        return value
-    rest = {key: item for key, item in value.items() if key not in _CALL_ID_KEYS}
-    return value[inner] if inner and rest.keys() <= {inner, "name", "toolName", "tool_name"} else rest
+    name = value.get("name", value.get("toolName", value.get("tool_name")))
+    is_call = value.get("type", value.get("__type")) in _CALL_TYPES
+    has_id = not _CALL_ID_KEYS.isdisjoint(value)
+    # A name other than the tool's own is an argument, as for a tool that dispatches to others.
+    is_own = name == tool if name else is_call or has_id
+    if inner and is_own and (is_call or value.keys() <= {inner, *_ENVELOPE_KEYS}):
+        return value[inner]
+    if has_id or (is_call and "id" in value):
+        return {key: item for key, item in value.items() if key not in _CALL_ID_KEYS and not (is_call and key == "id")}
+    return value
 
 
 def _is_blank(value: Any, redacted: Collection[str]) -> bool:

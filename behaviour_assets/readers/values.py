@@ -1,10 +1,12 @@
 """Loosely typed values as typed columns. What cannot be read becomes null; the caller decides if that is a fault."""
 
+import ast
 import base64
 import math
 import re
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import pyarrow as pa
@@ -12,7 +14,7 @@ import pyarrow.compute as pc
 
 from behaviour_assets.model.tables import FLAG, INTEGER, NUMBER, TEXT
 
-Values = Sequence[Any] | pa.Array
+Values: TypeAlias = Sequence[Any] | pa.Array
 Json = dict[str, Any]
 
 NO_TEXT = pa.scalar(None, TEXT)
@@ -23,6 +25,8 @@ _LARGEST = 10**12  # far above any count or cost, and sums of many still fit in 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "x", "pass", "passed", "ok", "wahr", "vrai", "vero", "verdadero")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "fail", "failed", "falsch", "faux", "falso")
 _FLAGS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+_LONGEST_LITERAL = 50_000
+_PRINTED_TIME = re.compile(r"datetime\.datetime\((\d+(?:, \d+){4,6})(?:, tzinfo=[\w.]+(?:\(\w*\))?)?\)")
 _HEX_ID = re.compile(r"(?:0[xX]|tr-)?([0-9a-fA-F]{32}|[0-9a-fA-F]{16})")
 _BASE64_ID = re.compile(r"[\w+/-]{22}==|[\w+/-]{11}=", re.ASCII)
 
@@ -57,15 +61,39 @@ def decoded(value: Any) -> Any:
     return value
 
 
+def structure(value: Any) -> Any:
+    """What text stands for, where it is JSON, JSON in JSON, or a dictionary or list as Python prints it."""
+    if isinstance(value, str) and value.startswith('"'):
+        value = decoded(value)
+    if not isinstance(value, str):
+        return value
+    if not value.startswith(("{'", "['", "[{'")):
+        return None if value == "null" else decoded(value)
+    if '"' not in value and "\\" not in value and not isinstance(simple := decoded(value.replace("'", '"')), str):
+        return simple
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return (
+                ast.literal_eval(_PRINTED_TIME.sub(_printed_time, value)) if len(value) <= _LONGEST_LITERAL else value
+            )
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return value
+
+
+def _printed_time(match: re.Match[str]) -> str:
+    parts = [*match[1].split(", "), 0, 0]
+    return "'{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}'".format(*map(int, parts))
+
+
 def mapping(value: Any) -> Json:
-    """An object, whether it comes as one or as JSON text. Anything else is an empty one."""
-    if isinstance(value, str):
-        value = decoded(decoded(value))
-    return value if isinstance(value, dict) else {}
+    """An object, whether it comes as one or as text. Anything else is an empty one."""
+    if type(value) is str:
+        value = structure(value)
+    return value if type(value) is dict else {}
 
 
 def listed(value: Any) -> list[Any]:
-    value = decoded(value)
+    value = structure(value)
     return value if isinstance(value, list) else []
 
 
@@ -112,6 +140,9 @@ def flags(values: Values) -> pa.Array:
 
 def ids(values: Values) -> pa.Array:
     """Lower-case hex for ids of OpenTelemetry's sizes, however they are spelled. Other ids stay as they are."""
+    if not isinstance(values, pa.Array) and type(next(filter(None, values), None)) is float:
+        # A data frame turns whole numbers into decimals when one is missing, as a root's parent is.
+        values = [int(value) if type(value) is float and value.is_integer() else value for value in values]
     column = texts(values)
     characters = column.buffers()[2]
     if characters is None or not characters.to_pybytes().translate(None, b"0123456789abcdef-"):

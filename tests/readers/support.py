@@ -1,0 +1,75 @@
+"""Reads files as `run` does, and checks every row against its schema."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+
+from behaviour_assets.model.inputs import INPUTS
+from behaviour_assets.model.settings.reading import ReadingSettings
+from behaviour_assets.readers.contract import SourceFile
+from behaviour_assets.readers.files import plan, read
+from benchmarks.workload import FIRST_START, attributes
+
+TRACE = "0af7651916cd43dd8448eb211c80319c"
+START = FIRST_START
+ISO_START = "2026-09-01T00:00:00Z"
+
+
+@dataclass
+class Found:
+    tables: dict
+    rejects: list
+    notes: dict
+    unfinished: dict
+
+    @property
+    def spans(self):
+        return [row for row in self.tables["spans"] if row["span_id"]]
+
+    @property
+    def trace_records(self):
+        return [row for row in self.tables["spans"] if not row["span_id"]]
+
+    @property
+    def scores(self):
+        return self.tables["scores"]
+
+    @property
+    def causes(self):
+        return [(reject.line, reject.cause) for reject in self.rejects]
+
+
+def source(path):
+    return SourceFile(str(path), path.stat().st_size, 0)
+
+
+def read_files(*paths, offset=0, **settings):
+    found = Found(defaultdict(list), [], {}, {})
+    for batch in read([piece for path in paths for piece in plan(source(path), offset)], ReadingSettings(**settings)):
+        for name, rows in batch.tables.items():
+            INPUTS[name].validate(rows)
+            found.tables[name] += rows.to_pylist()
+        found.rejects += batch.rejects
+        found.notes |= batch.notes
+        found.unfinished |= batch.unfinished
+    return found
+
+
+def span(number=1, values=None, **fields):
+    times = {"startTimeUnixNano": str(START + number), "endTimeUnixNano": str(START + number + 10)}
+    ids = {"traceId": TRACE, "spanId": f"{number:016x}"}
+    return {**ids, "name": "step", **times, "attributes": attributes(values or {}), **fields}
+
+
+def request(*spans, resource=None):
+    group = {"resource": {"attributes": attributes(resource or {})}, "scopeSpans": [{"spans": list(spans)}]}
+    return {"resourceSpans": [group]}
+
+
+def line(number):
+    return json.dumps(request(span(number))) + "\n"
+
+
+def picked(row, expected):
+    """The fields of a row that `expected` names."""
+    return {name: row[name] for name in expected}

@@ -1,0 +1,108 @@
+import pandas as pd
+import pytest
+
+from tests.readers.support import START, picked, read_files
+
+HEADER = "trace_id,span_id,start,end,kind,release,input_tokens,cost\n"
+CLEAN = HEADER + "1e5,007,2026-09-14T13:00:00Z,2026-09-14T13:00:01.5Z,llm,2.10,1200,0.25\n"
+GOOD = "t,ok,2026-09-14,2026-09-14,llm,1,1,1\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Spans of September\n\n" + CLEAN + ",,,,,,,\n\n" + HEADER,
+        CLEAN.replace(HEADER, "Trace ID, Span-ID ,START,End,Kind,Release,inputTokens,Cost\n").replace("llm", " LLM"),
+        CLEAN.replace(",", "\t"),
+        HEADER.replace(",", ";") + "1e5;007;14.09.2026 13:00;14.09.2026 13:00:01,5;llm;2.10;1.200;0,25\n",
+        HEADER + '1e5,007,9/14/2026 1:00 PM,9/14/26 1:00:01.5 PM,llm,2.10,"1,200",$0.25',
+        HEADER + '1e5,007,"Sep 14, 2026 13:00",2026/09/14 15:00:01.5 +02:00,llm,2.10,1200.0,2.5e-1\n',
+        HEADER + "1e5,007,1789390800,1789390801500,llm,2.10,1 200,.25\n",
+        HEADER + "1e5,007,46279.5416666667,46279.5416840278,llm,2.10,1200,0.25\n",
+    ],
+)
+def test_a_saved_sheet_reads_like_a_clean_file(reading, saved):
+    clean, found = reading(CLEAN, "a.csv").spans, reading(saved, "b.csv")
+    expected = {"trace_id": "1e5", "span_id": "007", "release": "2.10", "input_tokens": 1200, "cost": 0.25}
+    assert picked(clean[0], expected) == expected
+    assert (found.spans, found.rejects) == (clean, [])
+
+
+def test_an_ambiguous_date_needs_a_setting_or_a_clearer_neighbour(reading):
+    sheet = "thread_id,time,ok\na,03/09/2026,yes\n"
+    third = START + 2 * 86_400 * 10**9
+    ((line, cause),) = reading(sheet, "a.csv").causes
+    assert line == 2
+    assert "03/09/2026 is ambiguous: set date_order" in cause
+    assert reading(sheet, "a.csv", date_order="day_first").tables["receipts"][0]["time"] == third
+    assert reading(sheet + "b,14/09/2026,no\n", "a.csv").tables["receipts"][0]["time"] == third
+
+
+def test_an_ambiguous_number_needs_a_setting_or_a_clearer_neighbour(reading):
+    sheet = "name;value;time;trace_id\na;1,250;2026-09-01;t\n"
+    assert "1,250 is ambiguous: set decimal_mark" in reading(sheet, "a.csv").causes[0][1]
+    assert reading(sheet, "a.csv", decimal_mark="point").scores[0]["value"] == 1250
+    assert reading(sheet + "a;0,5;2026-09-01;t\n", "a.csv").scores[0]["value"] == 1.25
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (",s,2026-09-14,,llm,1,1,1", "trace_id is missing"),
+        ("t,s,soon,,llm,1,1,1", "start is missing, or is not a time"),
+        ("t,s,13:00:05,,llm,1,1,1", "start is missing, or is not a time"),
+        ("t,s,2026-09-14,later,llm,1,1,1", "end is not a time"),
+        ("t,s,2026-09-14,2026-09-13,llm,1,1,1", "end is before start"),
+        ("t,s,2026-09-14,,robot,1,1,1", "kind is not one of"),
+        ("t,s,2026-09-14,,llm,1,-1,1", "input_tokens is not a whole number"),
+        ("t,s,2026-09-14,,llm,1,1,cheap", "cost is not a number"),
+        ("t,s,2026-09-14,,llm,1,1,0,5", "the row has 9 cells"),
+        ("1.23457E+15,s,2026-09-14,,llm,1,1,1", "rounded by a spreadsheet"),
+        ('t,"s,2026-09-14,,llm,1,1,1', "a quote opens here"),
+        ("t,caf\xe9,2026-09-14,,llm,1,1,1", "not UTF-8"),
+    ],
+)
+def test_a_bad_row_is_refused_alone(reading, row, cause):
+    found = reading(f"{HEADER}{GOOD}{row}\n{GOOD}".encode("latin-1"), "a.csv")
+    assert [row["span_id"] for row in found.spans] == ["ok", "ok"]
+    assert [(line, cause in given) for line, given in found.causes] == [(3, True)]
+
+
+def test_a_missing_column_is_named(reading):
+    assert "scores also needs time" in reading("name,value,thread_id\na,1,t\n", "a.csv").causes[0][1]
+
+
+def test_numbered_parents_that_a_frame_made_decimals(tmp_path):
+    frame = pd.DataFrame({"trace_id": 1, "span_id": [1, 2], "parent_id": [None, 1], "start": START, "end": START})
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert [row["parent_id"] for row in read_files(tmp_path / "a.parquet").spans] == [None, "1"]
+
+
+def test_a_release_with_no_quotes_stays_text(reading):
+    line = '{"trace_id": 1, "span_id": 2, "start": 1788220800, "end": null, "release": 2.10}'
+    expected = {"trace_id": "1", "start": START, "release": "2.10"}
+    assert picked(reading(line, "a.jsonl").spans[0], expected) == expected
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize(
+    ("table", "given", "more"),
+    [
+        ("scores", {"name": "a", "value": 0.5, "time": START, "thread_id": "th", "passed": False}, {"kind": "metric"}),
+        ("scores", {"name": "a", "value": 1, "time": START, "trace_id": "t", "span_id": "s"}, {"target": "span"}),
+        ("scores", {"name": "a", "value": 1, "time": START, "test_run_id": "r", "kind": "annotation"}, {}),
+        ("expected_turns", {"thread_id": "th", "trace_id": "t", "project": "p"}, {"time": None}),
+        ("sampling_decisions", {"thread_id": "th", "selected": False}, {}),
+        ("receipts", {"thread_id": "th", "time": START, "ok": True}, {}),
+    ],
+)
+def test_tables_are_told_apart_by_their_columns(tmp_path, form, table, given, more):
+    frame, path = pd.DataFrame([given]), tmp_path / f"table.{form}"
+    if "time" in given:
+        frame["time"] = pd.to_datetime(frame["time"], utc=True)
+    if form == "jsonl":
+        frame.to_json(path, orient="records", lines=True, date_format="iso")
+    else:
+        getattr(frame, f"to_{form}")(path)
+    assert [picked(row, given | more) for row in read_files(path).tables[table]] == [given | more]
