@@ -16,6 +16,8 @@ concurrency:
   runs:
     # One per worker. Further runs wait in Dagster's queue, where they can be seen and cancelled.
     max_concurrent_runs: 2
+nux:
+  enabled: false
 telemetry:
   enabled: false
 retention:

@@ -1,6 +1,6 @@
 """Small array tools that the analysis shares."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +11,7 @@ Integers = npt.NDArray[np.int64]
 Numbers = npt.NDArray[np.float64]
 Flags = npt.NDArray[np.bool_]
 Values: TypeAlias = pa.Array | pa.ChunkedArray
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 NONE = -1
 """Stands for no row, and for the code of a null."""
@@ -29,17 +30,21 @@ def encode(values: Values) -> tuple[Integers, pa.Array]:
 
 
 def integers(values: Values, null: int) -> Integers:
-    return np.asarray(pc.fill_null(values, null), dtype=np.int64)
+    return _to_numpy(pc.fill_null(values, null) if values.null_count else values, np.int64)
 
 
 def numbers(values: Values) -> Numbers:
     """Nulls become NaN."""
-    return np.asarray(pc.cast(values, pa.float64(), safe=False), dtype=np.float64)
+    return _to_numpy(pc.cast(values, pa.float64(), safe=False) if values.null_count else values, np.float64)
 
 
 def flags(values: Values) -> Flags:
     """Nulls become false."""
-    return np.asarray(pc.fill_null(values, False), dtype=np.bool_)
+    return _to_numpy(pc.fill_null(values, False) if values.null_count else values, np.bool_)
+
+
+def _to_numpy(values: Values, dtype: type[Scalar]) -> npt.NDArray[Scalar]:
+    return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
 
 
 def pick(values: Values, rows: Integers) -> pa.Array:

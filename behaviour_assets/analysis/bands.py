@@ -53,7 +53,7 @@ class CounterVerdict(NamedTuple):
 
 def interval(values: Numbers, kind: str, z: float) -> Interval:
     """Wilson's for a share; for a mean, by the standard deviation, with Student's factor for few values."""
-    n, mean = len(values), float(values.mean())
+    n, mean = len(values), _mean(values)
     if kind == "share":
         scale = 1 + z * z / n
         middle = (mean + z * z / (2 * n)) / scale
@@ -63,7 +63,7 @@ def interval(values: Numbers, kind: str, z: float) -> Interval:
         from scipy.special import ndtr, stdtrit  # slow to import, and most samples are larger
 
         z = float(stdtrit(n - 1, ndtr(z)))
-    reach = z * float(values.std(ddof=1)) / math.sqrt(n)
+    reach = z * math.sqrt(float(np.square(values - mean).sum()) / (n - 1) / n)
     return Interval(mean, mean - reach, mean + reach)
 
 
@@ -72,7 +72,7 @@ def band_width(values: Numbers, counter: str, sensitivity: Sensitivity) -> float
     entry = COUNTERS[counter]
     whole = interval(values, entry.kind, sensitivity.z)
     first, second = _halves(values)
-    drift = abs(float(first.mean() - second.mean()))
+    drift = abs(_mean(first) - _mean(second))
     return max((whole.high - whole.low) / 2, drift, entry.floor, sensitivity.share * whole.mean)
 
 
@@ -89,16 +89,12 @@ def half_intervals(values: Numbers, counter: str, sensitivity: Sensitivity) -> t
 
 def set_bands(reference: Sample, release: Sample, sensitivity: Sensitivity) -> list[Band]:
     """The release only helps to choose the counters."""
-    behaviours = behaviours_of(release, reference)
-    for behaviour in behaviours:
-        if (behaviour, sensitivity) not in reference.memo:
-            reference.memo[behaviour, sensitivity] = _band(reference, behaviour, sensitivity)
-    return [reference.memo[behaviour, sensitivity] for behaviour in behaviours]
+    return [reference.once(_band, behaviour, sensitivity) for behaviour in behaviours_of(release, reference)]
 
 
 def judge(release: Sample, bands: Iterable[Band], sensitivity: Sensitivity) -> list[CounterVerdict]:
     """Behaviours outside their bands come first, the largest ratio leading, and the guards come last."""
-    verdicts = [_judge_counter(release, band, sensitivity) for band in bands]
+    verdicts = [release.once(_judge_counter, band, sensitivity) for band in bands]
     return sorted(verdicts, key=lambda row: (row.guard, -(row.ratio or 0) if row.status == "outside" else 0))
 
 
@@ -113,7 +109,7 @@ def _band(reference: Sample, behaviour: Behaviour, sensitivity: Sensitivity) -> 
     values, reason = _usable_values(reference, behaviour, sensitivity.minimum)
     if reason:
         return Band(*behaviour, reason)
-    return Band(*behaviour, None, float(values.mean()), band_width(values, behaviour.counter, sensitivity))
+    return Band(*behaviour, None, _mean(values), band_width(values, behaviour.counter, sensitivity))
 
 
 def _judge_counter(release: Sample, band: Band, sensitivity: Sensitivity) -> CounterVerdict:
@@ -128,7 +124,7 @@ def _judge_counter(release: Sample, band: Band, sensitivity: Sensitivity) -> Cou
     halves = half_intervals(values, band.counter, sensitivity)
     ratio = band_ratio(halves, band.reference_mean, band.h)
     status = "outside" if ratio > 1 else "inside"
-    return CounterVerdict(*behaviour, status, float(values.mean()), band.reference_mean, band.h, ratio, halves)
+    return CounterVerdict(*behaviour, status, _mean(values), band.reference_mean, band.h, ratio, halves)
 
 
 def _usable_values(sample: Sample, behaviour: Behaviour, minimum: int) -> tuple[Numbers, str | None]:
@@ -144,6 +140,10 @@ def _usable_values(sample: Sample, behaviour: Behaviour, minimum: int) -> tuple[
         if 2 * missing > len(sample):
             return values, "no_values"
     return values, "below_minimum" if len(values) < minimum else None
+
+
+def _mean(values: Numbers) -> float:
+    return float(values.sum()) / len(values)  # on a small sample, `ndarray.mean` is mostly overhead
 
 
 def _halves(values: Numbers) -> tuple[Numbers, Numbers]:

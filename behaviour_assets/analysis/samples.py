@@ -1,10 +1,10 @@
 """A sample of traces, and the values that each counter takes on it."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from behaviour_assets.analysis.arrays import NONE, Integers, Numbers, encode, fl
 from behaviour_assets.model.counters import COUNTERS, EXITS, Behaviour
 from behaviour_assets.model.results import COUNTER_TABLE
 
+Result = TypeVar("Result")
+
 TOP_TOOLS = 20
 COMMON_TOOL_PERCENT = 5
 
@@ -24,8 +26,7 @@ class Sample:
     rows: pa.Table
     """Rows of the counter table, ordered by start and trace id."""
     capped: bool = False
-    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
-    """For small results that depend on this sample alone."""
+    _results: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -37,6 +38,13 @@ class Sample:
     @property
     def last_start(self) -> int | None:
         return self.rows["start"][-1].as_py() if len(self) else None
+
+    def once(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+        """`function(self, *arguments)`, kept for as long as the sample is. For small results."""
+        if (key := (function, *arguments)) not in self._results:
+            self._results[key] = function(self, *arguments)
+        result: Result = self._results[key]
+        return result
 
     def values(self, behaviour: Behaviour) -> Numbers:
         """One value per trace, NaN where it has none. A fixed rule gives 1 for a match."""

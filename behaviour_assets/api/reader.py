@@ -126,7 +126,7 @@ class Reader(StoredHistory):
         )
 
     def find_stream(self, text: str | None) -> str | None:
-        """Takes the label that `releases` shows, such as `support-bot/prod`, or `agent:support-bot environment:prod`."""
+        """Takes a label as `releases` shows it, such as `bot/prod`, or terms, such as `agent:bot environment:prod`."""
         if text is None:
             return None
         if not self.settings.streams:

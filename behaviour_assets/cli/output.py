@@ -81,7 +81,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
         def log(what: str, done: int, total: int) -> None:
             nonlocal last
-            if time.monotonic() - last > _QUIET_SECONDS or what.startswith("Waiting"):
+            if (done < total and time.monotonic() - last > _QUIET_SECONDS) or what.startswith("Waiting"):
                 last = time.monotonic()
                 warn(f"{what}: {done / max(total, 1):.0%}", "")
 

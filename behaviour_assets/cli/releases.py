@@ -57,13 +57,13 @@ def verdict(
     as_json: options.Json = False,
 ) -> None:
     """Judge a release against the bands that its reference sets."""
-    result = options.open_project(context).verdict(
+    result, explanation = options.open_project(context).explained_verdict(
         release, stream=stream, against=against, cut=cut, sensitivity=sensitivity, since=since, until=until
     )
     if as_json:
-        print_json(result.to_dict())
+        print_json(result.to_dict() | {"explanation": explanation.to_dict()})
     else:
-        print_verdict(result)
+        print_verdict(result, explanation)
 
 
 def counters(

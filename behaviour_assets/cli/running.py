@@ -111,7 +111,11 @@ def ui(context: typer.Context, port: Annotated[int, typer.Option(min=1, max=6553
         "-p",
         str(port),
     ]
-    os.execve(sys.executable, [sys.executable, *command, "--log-level", "warning"], environment)
+    os.execve(
+        sys.executable,
+        [sys.executable, "-W", "ignore:Function `dev_command`", *command, "--log-level", "warning"],
+        environment,
+    )
 
 
 def _open_for_own_traces(context: typer.Context, paths: Sequence[str]) -> "Project":
@@ -173,7 +177,7 @@ def _finish(project: "Project", summary: "RunSummary", as_json: bool) -> None:
             say(line, "yellow")
         say()
         try:
-            print_verdict(project.verdict())
+            print_verdict(*project.explained_verdict())
         except NothingToJudgeError:
             say("There is no release to judge yet.")
     if summary.rejects:

@@ -1,3 +1,5 @@
+nux:
+  enabled: false
 telemetry:
   enabled: false
 retention:

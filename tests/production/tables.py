@@ -2,6 +2,7 @@
 
 from behaviour_assets.analysis.merging import merge_repeats
 from behaviour_assets.model import results
+from behaviour_assets.model.findings import FINDINGS
 from behaviour_assets.store.tables import STORED_SPANS
 
 NOT_HISTORIES = (
@@ -11,6 +12,7 @@ NOT_HISTORIES = (
     results.REFERENCE_BASELINES,
     results.BAND_VERDICTS,
     results.RELEASE_TREND,
+    FINDINGS,
 )
 
 

@@ -219,7 +219,7 @@ def test_each_asset_runs_alone_on_a_range(deployment, tmp_path):
     ends = {"start": f"2026-09-01|{keys[0]}", "end": f"2026-09-03|{keys[-1]}"}
     tags = {f"dagster/asset_partition_range_{end}": key for end, key in ends.items()}
     grains = {stage.name: stage.grain for stage in STAGES}
-    for name in ["spans", *CORE[:2], "release_index", *CORE[2:]]:
+    for name in ["spans", *CORE[:2], "release_index", *CORE[2:], "findings"]:
         assets = build_definitions(deployment.project.home, deployment.config).assets
         ranged = tags if grains.get(name) == "release and day" else {}
         result = dg.materialize(assets, QUIET, deployment.instance, selection=[name], tags=ranged)

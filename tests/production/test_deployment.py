@@ -28,6 +28,7 @@ SPANS = runs("2.9", 60, T0 + DAY - 1800 * SECOND) + runs("2.10", 60, T0 + 3 * DA
 SPANS += runs("2.11", 60, T0 + 5 * DAY)
 CELLS = {"2026-09-01|2.9", "2026-09-02|2.9", "2026-09-03|2.10", "2026-09-04|2.10", "2026-09-06|2.11"}
 CHAIN = ["settled_traces", "counter_table", "release_index", "reference_baselines", "band_verdicts", "detections"]
+CHAIN += ["findings"]
 BACKFILL = """
 mutation($assets: [AssetKeyInput!], $partitions: [String!]) {
   launchPartitionBackfill(backfillParams: {assetSelection: $assets, partitionNames: $partitions}) {

@@ -10,7 +10,7 @@ from behaviour_assets.analysis.comparison import compare
 from behaviour_assets.analysis.findings.explanation import Explanation, explain
 from behaviour_assets.api.stages.cells import read_cells, replace_cells
 from behaviour_assets.api.stages.stage import Facts, Stage
-from behaviour_assets.api.stages.verdicts import Row, _rounds, by_cell, has_traces, view_of
+from behaviour_assets.api.stages.verdicts import Row, by_cell, has_traces, in_rounds, view_of
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import LATEST, Cell
 from behaviour_assets.model.findings import FINDINGS
@@ -23,7 +23,7 @@ from behaviour_assets.store.snapshot import Snapshot, matching
 
 def explain_cells(work: Work, cells: set[Cell]) -> set[Cell]:
     stale = work.writer.pending(BAND_VERDICTS.name)
-    for some in _rounds(work, "Explaining", (cell for cell in cells if cell.day != LATEST)):
+    for some in in_rounds(work, "Explaining", (cell for cell in cells if cell.day != LATEST)):
         outside = by_cell(matching(read_cells(work.writer, BAND_VERDICTS, some), pc.field("status") == "outside"))
         rows = []
         for cell in filter(lambda cell: has_traces(work, cell), some):

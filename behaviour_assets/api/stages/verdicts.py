@@ -55,7 +55,7 @@ def by_cell(rows: pa.Table) -> dict[Cell, list[Row]]:
 
 
 def set_baselines(work: Work, cells: set[Cell]) -> set[Cell]:
-    for some in _rounds(work, "Setting bands", (cell for cell in cells if cell.day != LATEST)):
+    for some in in_rounds(work, "Setting bands", (cell for cell in cells if cell.day != LATEST)):
         rows = [row for cell in some if has_traces(work, cell) for row in _baseline_rows(work, cell)]
         replace_cells(work.writer, REFERENCE_BASELINES, some, REFERENCE_BASELINES.from_rows(rows))
     return cells
@@ -64,7 +64,7 @@ def set_baselines(work: Work, cells: set[Cell]) -> set[Cell]:
 def judge_cells(work: Work, cells: set[Cell]) -> set[Cell]:
     # A cell that is judged alone, from the UI, may have no bands yet or stale ones.
     set_baselines(work, cells & work.writer.pending(REFERENCE_BASELINES.name))
-    for some in _rounds(work, "Judging", cells):
+    for some in in_rounds(work, "Judging", cells):
         days, latest = [cell for cell in some if cell.day != LATEST], [cell for cell in some if cell.day == LATEST]
         stored = by_cell(read_cells(work.writer, REFERENCE_BASELINES, days))
         verdicts: list[Row] = []
@@ -78,7 +78,7 @@ def judge_cells(work: Work, cells: set[Cell]) -> set[Cell]:
     return cells
 
 
-def _rounds(work: Work, what: str, cells: Iterable[Cell]) -> Iterator[list[Cell]]:
+def in_rounds(work: Work, what: str, cells: Iterable[Cell]) -> Iterator[list[Cell]]:
     ordered, done = in_loading_order(work, cells), 0
     for some in packed(ordered, lambda _: 1, _CELLS_PER_WRITE):
         work.progress(what, done, len(ordered))
