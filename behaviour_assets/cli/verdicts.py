@@ -51,7 +51,7 @@ def print_explanation(explanation: "Explanation", *, with_examples: bool = False
         say(f"  {story.text}")
         if with_examples:
             say(f"    for example {', '.join(story.examples)}", "dim")
-    if explanation.mix_only:
+    if explanation.mix_text:
         say(explanation.mix_text, "yellow")
     for note in explanation.notes[:most]:
         say(f"Note: {note.text}", "bold red" if note.kind == "step" else None)

@@ -130,7 +130,8 @@ def _sights(
     least = np.zeros((_DRAWS, len(judged), 2))
     for draw in range(_DRAWS):
         progress("Planting changes", draw, _DRAWS)
-        traffic = Traffic(*_resampled_pair(sample, unit, by_hour, rng), options)
+        earlier, later = _resampled_pair(sample, unit, by_hour, rng)
+        traffic = Traffic(earlier, later, options)
         luck = rng.random(len(traffic.release))
         for number, row in enumerate(judged):
             trial = _Planting(traffic, row.behaviour, luck)
@@ -200,4 +201,4 @@ class _Planting:
         after = self._after
         if COUNTERS[self._behaviour.counter].kind == "share":
             return np.maximum(after, self._luck < rise / _RISES[-1])
-        return np.floor(after + rise * (after if np.nanmean(after) >= 1 else 0.5) + self._luck)
+        return np.asarray(np.floor(after + rise * (after if np.nanmean(after) >= 1 else 0.5) + self._luck))

@@ -24,9 +24,9 @@ _NOTED_SHARE = 0.1
 _FEW_HOURS = 12
 
 _RECORDED = {
-    "content": ("Content capture (tool input)", Behaviour("max_call_repeats"), "runs that call a tool"),
-    "cost": ("A cost", Behaviour("cost"), "runs"),
-    "exit_status": ("An exit status", Behaviour("exit", next(iter(EXITS))), "runs"),
+    "content": ("content capture (tool input)", Behaviour("max_call_repeats"), "runs that call a tool"),
+    "cost": ("a cost", Behaviour("cost"), "runs"),
+    "exit_status": ("an exit status", Behaviour("exit", next(iter(EXITS))), "runs"),
 }
 _RESTS_ON = {"content": {c.id for c in COUNTERS.values() if c.needs_content}, "cost": {"cost"}, "exit_status": {"exit"}}
 
@@ -78,7 +78,7 @@ def instrumentation_notes(traffic: Traffic) -> Iterator[Note]:
             spoilt = [
                 each for each in traffic.behaviours if each.counter in _RESTS_ON[name] and gap >= _SPOILT_COVERAGE
             ]
-            text = f"Instrumentation changed. {words} is on {percent(now)} of {runs}, and was on {percent(before)}"
+            text = f"Instrumentation changed: {percent(now)} of {runs} have {words}, against {percent(before)} before"
             yield Note(
                 "instrumentation",
                 text + "; the counters that need it are not compared" * bool(spoilt),

@@ -117,7 +117,7 @@ def to_finding(move: Move) -> Finding:
     )
     return Finding(
         *move.behaviour,
-        segment=segment.term and str(segment.term),
+        segment=segment.cut,
         p_value=max(math.erfc(move.evidence.z / math.sqrt(2)), 1e-300),
         examples=examples(reading, np.flatnonzero(segment.traces & traffic.in_release), move.evidence.direction),
         supporting=move.supporting,

@@ -32,6 +32,10 @@ class Segment(NamedTuple):
     is_traffic: bool = False
     """True if the profiles tell its traces from the others."""
 
+    @property
+    def cut(self) -> str | None:
+        return None if self.term is None else str(self.term)
+
 
 def information(groups: Integers, in_release: Flags) -> float:
     """How much a comparison inside groups can tell: the inverse of the variance of its difference."""

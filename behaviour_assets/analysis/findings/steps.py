@@ -48,7 +48,8 @@ def find_steps(traffic: Traffic, screen: Screen, limits: Limits) -> list[Note]:
 
 def _first_hour(move: Move) -> int:
     evidence = move.evidence
-    return int(evidence.reading.traffic.cell_hour[evidence.cells[evidence.roles == LATER]].min())
+    later = evidence.cells[(evidence.roles == LATER) & (evidence.reading.count[evidence.cells] > 0)]
+    return int(evidence.reading.traffic.cell_hour[later].min())
 
 
 def _note(traffic: Traffic, moves: list[Move]) -> Note:
@@ -67,7 +68,7 @@ def _note(traffic: Traffic, moves: list[Move]) -> Note:
     return Note(
         "step",
         text,
-        segment.term and str(segment.term),
+        segment.cut,
         time,
         tuple(move.behaviour for move in moves),
         examples(lead.evidence.reading, traces[is_after], lead.evidence.direction),
@@ -79,7 +80,8 @@ def _shift(move: Move, traces: Integers, is_after: Flags) -> Shift:
     values = move.evidence.reading.values[traces]
     known = ~np.isnan(values)
     count, total = sum_by(is_after.astype(np.int64), np.array([known, np.where(known, values, 0)]))
-    return Shift(move.behaviour, *share(total, count).tolist(), traces=int(count[1]))  # type: ignore[misc]
+    before, after = share(total, count).tolist()
+    return Shift(move.behaviour, before, after, int(count[1]))
 
 
 def _onset(move: Move, traces: Integers) -> int:
