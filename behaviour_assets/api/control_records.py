@@ -19,4 +19,5 @@ def control_rows(results: Iterable[ControlResult], evaluated_at: int) -> list[di
 def result_in(row: Mapping[str, Any]) -> ControlResult:
     release = None if row.get("release") is None else Release(row["stream"], row["release"])
     fields: dict[str, Any] = {name: row.get(name) for name in ControlResult.__annotations__}
-    return ControlResult(**fields | {"release": release})
+    fields["release"] = release
+    return ControlResult(**fields)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.arrays import among, flags, integers
 from behaviour_assets.analysis.controls import models
 from behaviour_assets.analysis.controls.evaluation import evaluate
-from behaviour_assets.analysis.rows import METADATA, Rows, columns_read, stored_columns
+from behaviour_assets.analysis.rows import Rows, columns_read, stored_columns
 from behaviour_assets.analysis.spans import Spans
 from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, kept
 from behaviour_assets.api.scores import REVIEW_PREFIX, stored_scores
@@ -97,7 +97,7 @@ class ControlRows:
         columns = {"stream", "release", *_columns(controls, [*SPANS.schema.names, *models.USAGE_COLUMNS])}
         since = self._since(controls)
         first_day = int(index["day_start"].to_numpy().min(initial=since, where=index["last_end"].to_numpy() >= since))
-        inherited = {n for n in columns if n in models.INHERITED | models.OWN_OR_INHERITED or n.startswith(METADATA)}
+        inherited = columns & (models.INHERITED | models.OWN_OR_INHERITED)
         traces = traces_between(
             self._snapshot,
             {*_OF_EVERY_TRACE, "trace_key", "end", *inherited},
@@ -107,6 +107,7 @@ class ControlRows:
         )
         needed = {*_OF_EVERY_SPAN, *stored_columns(columns - models.INHERITED), *["name"] * ("tool" in columns)}
         needed |= {*_OF_USAGE} if models.USAGE_COLUMNS & columns else set()
+        needed |= {"parent_id"} if needed & {"tags", "metadata"} else set()
         read = [name for name in STORED_SPANS.schema.names if name in needed]
         keys = integers(traces["trace_key"], 0)
 

@@ -30,9 +30,8 @@ def write_demo_threads(folder: Path, release: str, now: int) -> None:
             start = moved(turn.start)
             tables["expected-turns"].append(thread | trace | {"time": iso(start)})
             if turn.arrived:
-                span = {"span_id": trace["trace_id"][:16], "name": "invoke_agent", "kind": "agent", "release": release}
-                times = {"start": iso(start), "end": iso(start + 4 * SECOND)}
-                tables["turns"].append(trace | span | times | _LABELS | {"thread_id": turn.thread_id or case.name})
+                labels = trace | _LABELS | {"release": release, "thread_id": turn.thread_id or case.name}
+                tables["turns"] += [labels | span for span in _spans(start)]
         if case.selected is not None:
             tables["sampling"].append(thread | {"selected": case.selected})
         if score := case.score:
@@ -43,6 +42,24 @@ def write_demo_threads(folder: Path, release: str, now: int) -> None:
             tables["receipts"].append(thread | {"time": iso(moved(receipt.time)), "ok": receipt.ok})
     for name, rows in tables.items():
         with (folder / f"thread-{name}.csv").open("w", newline="") as file:
-            writer = csv.DictWriter(file, list(rows[0]))
+            writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
             writer.writeheader()
             writer.writerows(rows)
+
+
+def _spans(start: int) -> list[dict[str, object]]:
+    """An ordinary run, so that these turns do not stand out in the release's findings."""
+
+    def span(number: int, first: int, last: int, **fields: object) -> dict[str, object]:
+        times = {"start": iso(start + first * SECOND), "end": iso(start + last * SECOND)}
+        return {"span_id": f"{number:016x}", "parent_id": None if number == 1 else f"{1:016x}", **times, **fields}
+
+    chat = {"name": "chat", "kind": "llm", "model": "gpt-4o", "input_tokens": 2000, "output_tokens": 100}
+    call = {"name": "execute_tool", "kind": "tool", "input": "order 1042"}
+    return [
+        span(1, 0, 4, name="invoke_agent", kind="agent", exit_status="completed"),
+        span(2, 0, 1, **chat),
+        span(3, 1, 2, **call, tool="get_order"),
+        span(4, 2, 3, **chat),
+        span(5, 3, 4, **call, tool="send_email"),
+    ]

@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from behaviour_assets.analysis.arrays import NONE, Flags, Integers, flags, integers, whole
 from behaviour_assets.analysis.rows import columns_read, spread_metadata, stored_columns
-from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, Threads, kept
+from behaviour_assets.analysis.scores import merge_scores
+from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, Threads
 from behaviour_assets.analysis.threads.states import Inputs, audit, check_scale
 from behaviour_assets.api.receipts import ask, receipt_function
-from behaviour_assets.api.scores import STORED_SCORES, stored_scores
-from behaviour_assets.api.trace_lookup import TRACE_FIELDS, traces_between, traces_named
+from behaviour_assets.api.scores import STORED_SCORES
+from behaviour_assets.api.trace_lookup import TRACE_FIELDS, rows_where, traces_between, traces_named
+from behaviour_assets.api.upkeep import first_kept_day
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
@@ -67,6 +69,8 @@ class Evidence:
     @cached_property
     def threads(self) -> Threads:
         turns = self._read(STORED_TURNS, ["project", "thread_id", "trace_id", "time", "taken_at"])
+        if since := first_kept_day(self._workspace.settings, self._workspace.clock()) * DAY:
+            turns = turns.filter(integers(turns["time"], since) >= since)  # an expired trace is not a missing one
         columns = self._columns | ({"trace_id"} if len(turns) else set())
         if self._ids is None:
             days = range(self._at // DAY + 1)
@@ -85,6 +89,8 @@ class Evidence:
         return policies
 
     def audit(self, policy: ThreadPolicy, wanted: Flags | None = None) -> Audited:
+        if policy.score and policy.threshold is None:
+            check_scale(self._off_scale.filter(pc.field("name") == policy.score)["value"], policy)
         threads, inputs = self.threads, self._inputs
         covered = threads.matching(Cut.parse(policy.cut)) & (True if wanted is None else wanted)
         nothing = CONFIRMED_OUTCOMES.schema.empty_table()
@@ -92,7 +98,6 @@ class Evidence:
             earlier = self._read(CONFIRMED_OUTCOMES).filter(pc.field("policy") == pa.scalar(policy.score, pa.string()))
             inputs = _with_receipts(inputs, earlier, threads.index.find(earlier))
         rows = audit(threads, inputs, policy)
-        check_scale(kept(rows.select(["score"]), covered)["score"], policy)
         if not policy.receipt_function:
             return Audited(rows, covered, nothing)
 
@@ -124,17 +129,26 @@ class Evidence:
 
     @cached_property
     def _inputs(self) -> Inputs:
-        named = [policy.score for policy in self.policies()]
-        wanted = _OF_A_THREAD & pc.field("name").isin(pa.array(named, pa.string()))
-        scores = stored_scores(self._snapshot, 0, self._at + 1, wanted)
+        named = pc.field("name").isin(pa.array([policy.score for policy in self._policies], pa.string()))
+        scores = merge_scores(self._read(STORED_SCORES, where=self._thread_scores & named))
         decisions = self._read(STORED_DECISIONS, ["project", "thread_id", "selected", "taken_at"])
-        return Inputs(self._theirs(scores), decisions, self._read(STORED_RECEIPTS, _RECEIPT)).linked_to(self.threads)
+        return Inputs(scores, decisions, self._read(STORED_RECEIPTS, _RECEIPT)).linked_to(self.threads)
 
-    def _read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
-        return self._theirs(self._snapshot.read(table, columns))
+    @cached_property
+    def _off_scale(self) -> pa.Table:
+        """Of any thread: a 1 looks acceptable until another thread's 5 shows the scale."""
+        outside = self._thread_scores & ((pc.field("value") < 0) | (pc.field("value") > 1))
+        return self._snapshot.read(STORED_SCORES, ["name", "value", "target", "time"], where=outside)
 
-    def _theirs(self, rows: pa.Table) -> pa.Table:
-        return rows if self._ids is None else rows.filter(pc.is_in(rows["thread_id"], self._ids))
+    @property
+    def _thread_scores(self) -> pc.Expression:
+        return _OF_A_THREAD & (pc.field("time") <= self._at)
+
+    def _read(self, table: Table, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
+        if self._ids is None:
+            return self._snapshot.read(table, columns, where=where)
+        theirs = pc.field("thread_id").isin(self._ids)
+        return rows_where(self._snapshot, table, columns, theirs if where is None else theirs & where)
 
 
 def policies_in_force(configured: Sequence[ThreadPolicy], snapshot: Snapshot) -> list[ThreadPolicy]:

@@ -1,4 +1,4 @@
-"""Loads rows of the counter table for controls and the audit: by time, or by the ids that other rows name."""
+"""Loads rows for controls and the audit: traces by time, and any rows by the ids that other rows name."""
 
 from collections.abc import Collection, Sequence
 
@@ -11,9 +11,10 @@ from behaviour_assets.analysis.rows import spread_metadata, stored_columns
 from behaviour_assets.analysis.traces import trace_keys
 from behaviour_assets.api.intake import packed
 from behaviour_assets.model.results import COUNTER_TABLE
+from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.parquet import DataFile
-from behaviour_assets.store.snapshot import Snapshot
+from behaviour_assets.store.snapshot import Snapshot, matching
 
 TRACE_FIELDS = COUNTER_TABLE.schema.names
 
@@ -28,6 +29,13 @@ def traces_between(
     days = range(since // DAY, (until - 1) // DAY + 1)
     rows = snapshot.read(COUNTER_TABLE, stored_columns(columns), days, inside if where is None else inside & where)
     return spread_metadata(rows, columns)
+
+
+def rows_where(snapshot: Snapshot, table: Table, columns: Sequence[str] | None, where: pc.Expression) -> pa.Table:
+    """As `Snapshot.read`, for a condition with a long list of ids, which is too dear to prepare for each file."""
+    packs = list(packed(snapshot.files(table), lambda file: file.rows, _ROWS_AT_ONCE))
+    parts = (matching(snapshot.folder.read(table, some, columns), where) for some in packs)
+    return pa.concat_tables(parts) if packs else snapshot.read(table, columns)
 
 
 def traces_named(

@@ -92,6 +92,17 @@ def test_a_running_span_has_no_latency_and_takes_its_traces_fields(shop):
     assert outcome(shop, "span", "avg_latency", cut="kind:tool") == ("no_data", None)
 
 
+def test_a_span_takes_labels_from_its_root_and_not_from_a_sibling(tmp_path):
+    spans = [
+        root("a", NOON, tags="canary", **{"metadata.plan": "pro"}),
+        child("a", "rerank", tags="slow", **{"metadata.step": "rerank", "metadata.plan": "trial"}),
+        child("a", "answer"),
+    ]
+    project = project_with(tmp_path, spans)
+    counts = {"tag:canary": 3, "tag:slow": 1, "-tag:slow": 2, "metadata.plan:pro": 2, "metadata.step:rerank": 1}
+    assert {cut: result(project, "span", "span_count", cut=cut).value for cut in counts} == counts
+
+
 def test_include_keeps_traces_and_their_scores_out(shop):
     assert result(shop, "trace", "trace_count").value == 4
     assert result(shop, "metric", "avg_score", source="trace").value == 0.55

@@ -89,6 +89,13 @@ def test_expected_turns(tmp_path):
     assert states(project, at=START - DAY)["lost"] == "telemetry_missing"
 
 
+def test_a_turn_whose_trace_has_expired_is_not_missing(tmp_path):
+    old = AT - 9 * DAY
+    expected = [{"thread_id": "t", "trace_id": "old", "time": old}, {"thread_id": "t", "trace_id": "new"}]
+    project = project_with(tmp_path, [turn("t", "old", old), turn("t", "new")], expected, retention_days=3)
+    assert states(project) == {"t": "scoring_overdue"}
+
+
 def test_the_latest_score_receipt_and_decision_decide(tmp_path):
     names = ["rescored", "revoked", "tied", "picked later"]
     project = project_with(
@@ -122,7 +129,7 @@ def test_each_policy_has_its_own_score_and_cut(tmp_path):
 
 
 def test_a_policy_that_does_not_suit_its_score_fails_a_check_until_it_is_mended(tmp_path):
-    project = project_with(tmp_path, [turn("t", start=AT - 3 * DAY)], [score("t", 4)], threads=POLICY)
+    project = project_with(tmp_path, [turn("t", start=AT - 3 * DAY)], [score("t", 1), score("u", 4)], threads=POLICY)
 
     def applies(project):
         return THREAD_STAGES[0].checks(project.store.snapshot(), project.settings, [])["policies_apply"].passed

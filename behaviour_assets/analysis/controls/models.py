@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Values, flags, integers, pick
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Values, flags, integers, pick, whole
 from behaviour_assets.analysis.rows import METADATA, LinkedRows, Rows, any_of, spread_metadata
 from behaviour_assets.analysis.scores import greatest, pass_flags
 from behaviour_assets.analysis.spans import Spans
@@ -22,7 +22,7 @@ from behaviour_assets.model.times import SECOND
 USAGE_COLUMNS = frozenset({"cost", "input_cost", "output_cost", "input_tokens", "output_tokens", "total_tokens"})
 OWN_OR_INHERITED = frozenset({"project", "service", "environment", "agent", "thread_id", "user_id"})
 """A span or a score that lacks one of these takes its trace's."""
-INHERITED = frozenset({"stream", "release", "tags"})
+INHERITED = frozenset({"stream", "release"})
 
 Thresholds = Mapping[str, ScoreThreshold]
 
@@ -70,20 +70,20 @@ def span_table(spans: Spans, traces: pa.Table, columns: Collection[str], since: 
         "start": pa.array(spans.start[rows]),
         "has_error": pa.array(spans.error[rows]),
         "duration": pa.array(np.where(spans.has("end"), (spans.end - spans.start) / SECOND, np.nan)[rows]),
-        **{name: spans.column(name, rows) for name in {"name", "model", *OWN_OR_INHERITED}.intersection(columns)},
+        **{name: spans.column(name, rows) for name in sorted({"name", "model", *OWN_OR_INHERITED} & {*columns})},
     }
     if "kind" in columns:
         own["kind"] = pc.fill_null(spans.column("kind", rows), "other")
     if "tool" in columns:
         own["tool"] = pc.if_else(spans.is_kind("tool")[rows], spans.tool_names(rows), spans.column("tool", rows))
+    if "tags" in columns:
+        own["tags"] = _all_tags([pick(tags, place) for tags, place in _labels(spans, rows, "tags")])
     if keys := [name for name in columns if name.startswith(METADATA)]:
-        metadata = spread_metadata(pa.table({"metadata": spans.column("metadata", rows)}), keys)
-        own |= {name: metadata[name] for name in keys}
+        levels = [(spread_metadata(pa.table({"metadata": m}), keys), at) for m, at in _labels(spans, rows, "metadata")]
+        own |= {name: pc.coalesce(*(pick(level[name], at) for level, at in levels)) for name in keys}
     if USAGE_COLUMNS.intersection(columns):
         own |= _usage(spans, rows, columns)
-    inherited = [name for name in traces.column_names if name in {*keys, *INHERITED, *OWN_OR_INHERITED} & {*columns}]
-    table = _inherit(own, traces.select(inherited), trace[rows])
-    return table.select(sorted(table.column_names))
+    return _inherit(own, traces.select(sorted((INHERITED | OWN_OR_INHERITED).intersection(columns))), trace[rows])
 
 
 def score_rows(scores: pa.Table, traces: pa.Table, source: str | None, thresholds: Thresholds, at: int) -> Rows:
@@ -125,6 +125,23 @@ def _pairs(thread: Integers, thread_of_turn: Integers, turns: Integers, threads:
 def _inherit(own: Mapping[str, Values], traces: pa.Table, trace: Integers) -> pa.Table:
     theirs = {name: pick(traces[name], trace) for name in traces.column_names}
     return pa.table({**own, **{name: pc.coalesce(own[name], v) if name in own else v for name, v in theirs.items()}})
+
+
+def _labels(spans: Spans, rows: Integers, column: str) -> list[tuple[Values, Integers]]:
+    """The spans' own, their traces' records' and their roots', each with the spans' places in it. Never a sibling's."""
+    record = integers(pc.index_in(spans.trace_ids, whole(spans.trace_records["trace_id"])), NONE)
+    return [
+        (spans.column(column, rows), np.arange(len(rows))),
+        (spans.trace_records[column], record[spans.trace[rows]]),
+        (spans.column(column, spans.first(~spans.has("parent_id"))), spans.trace[rows]),
+    ]
+
+
+def _all_tags(levels: list[pa.Array]) -> pa.Array:
+    """One JSON array from several."""
+    items = [pc.fill_null(pc.utf8_slice_codeunits(tags, 1, -1), "") for tags in levels]
+    listed = pc.binary_join_element_wise(*(pc.if_else(pc.equal(some, ""), "null", some) for some in items), ",")
+    return pc.binary_join_element_wise("[", listed, "]", "")
 
 
 def _usage(spans: Spans, rows: Integers, columns: Collection[str]) -> dict[str, Values]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -78,7 +78,7 @@ def _rows_of(work: Work, day: int) -> ControlRows:
     return ControlRows(work.workspace, work.stored, work.settings.controls, min((day + 1) * DAY, work.now))
 
 
-def _days_due(work: Work, table: Table, cells: Iterable[Cell]) -> list[int]:
+def _days_due(work: Work, table: Table, cells: set[Cell]) -> list[int]:
     """With the day after each, whose spans and scores may be of its traces. With no controls, all stored days."""
     writer, today = work.writer, work.now // DAY
     if not work.settings.controls:
