@@ -49,10 +49,8 @@ def watched_stories(rule: DriftRule, explanation: Explanation) -> list[Story]:
 def watched_steps(rule: DriftRule, explanation: Explanation) -> list[Note]:
     return [
         note
-        for note in explanation.notes
-        if note.kind == "step"
-        and any(map(rule.watches, note.behaviours))
-        and rule.minds(note.details["mean"] - note.details["earlier_mean"])
+        for note in explanation.steps
+        if any(map(rule.watches, note.behaviours)) and rule.minds(note.details["mean"] - note.details["earlier_mean"])
     ]
 
 

@@ -12,6 +12,7 @@ from behaviour_assets.api.frames import with_times
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.work import Progress, no_progress
 from behaviour_assets.api.workspace import Workspace
+from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.times import END_OF_TIME, SECOND, Moment, parse_duration, to_nanoseconds
 from behaviour_assets.notify.channels import send
@@ -42,9 +43,9 @@ _INCIDENT_COLUMNS = {**_SUBJECT_COLUMNS, "opened_at": "int64", "notified_at": "i
 class Alerts(Workspace):
     """The alert state needs SQLAlchemy, which is slow to import, so it is imported where it is used."""
 
-    def alerts(self, *, at: Moment | None = None) -> pd.DataFrame:
-        """Evaluates the rules, and the controls that have channels, and sends nothing."""
-        return evaluate_alerts(Reader(self, at))
+    def alerts(self, *, at: Moment | None = None, cut: str | Cut | None = None) -> pd.DataFrame:
+        """Evaluates the rules, and the controls that have channels, and sends nothing. `cut` joins their own."""
+        return evaluate_alerts(Reader(self, at), cut)
 
     def send_alerts(self, *, at: Moment | None = None) -> "Round":
         """Evaluates and delivers, as the sensor does. What a channel does not take is tried again at a later call."""
@@ -110,8 +111,9 @@ class Alerts(Workspace):
         return with_times(_frame(rows, {"time": "int64", "event": "str", **_READING_COLUMNS}), "time")
 
 
-def evaluate_alerts(reader: Reader) -> pd.DataFrame:
-    rows = (watch.facts(seen.reading) for watch in watches_of(reader.settings) for seen in watch.observe(reader, ()))
+def evaluate_alerts(reader: Reader, cut: str | Cut | None = None) -> pd.DataFrame:
+    watches = watches_of(reader.settings, cut)
+    rows = (watch.facts(seen.reading) for watch in watches for seen in watch.observe(reader, ()))
     return _frame(rows, _READING_COLUMNS)
 
 

@@ -20,6 +20,7 @@ _STYLES = {"firing": "bold red", "reminder": "red", "failed": "red", "no_value":
 def alerts(
     context: typer.Context,
     at: options.At = None,
+    cut: options.CutText = None,
     send: Annotated[bool, typer.Option("--send", help="Also deliver, as the sensor does.")] = False,
     test: Annotated[str | None, typer.Option(metavar="CHANNEL", help="Send a test message to a channel.")] = None,
     log: Annotated[bool, typer.Option("--log", help="Show the open incidents and the latest deliveries.")] = False,
@@ -31,8 +32,8 @@ def alerts(
     as_json: options.Json = False,
 ) -> None:
     """Evaluate the alert rules. Nothing is sent without --send or --test."""
-    if send + (test is not None) + log + replay > 1:
-        raise BehaviourError("give only one of --send, --test, --log and --replay")
+    if send + (test is not None) + log + replay + (cut is not None) > 1:
+        raise BehaviourError("give only one of --send, --test, --log, --replay and --cut")
     if not replay and any(option is not None for option in (rule, since, until, every)):
         raise BehaviourError("--rule, --since, --until and --every go with --replay")
     project = options.open_project(context)
@@ -47,7 +48,7 @@ def alerts(
     elif send:
         _send(project, at, as_json)
     else:
-        _print_readings(records(project.alerts(at=at)), as_json)
+        _print_readings(records(project.alerts(at=at, cut=cut)), as_json)
 
 
 def _send(project: "Project", at: str | None, as_json: bool) -> None:

@@ -29,7 +29,7 @@ def send(channel: Channel, message: Message, message_id: str) -> str | None:
 
     def attempt() -> str | None:
         if channel.secret is None and (service := _apprise_service(url, message, seconds)) is not None:
-            return _notify(service, message)
+            return _notify(service, message, message_id)
         if not channel.is_http:
             return "Apprise does not accept the url"
         body = message.webhook_body()
@@ -117,11 +117,11 @@ def _apprise_service(url: str, message: Message, seconds: float) -> Any:
     return apprise.Apprise.instantiate(defaults | options, asset=asset)
 
 
-def _notify(service: Any, message: Message) -> str | None:
+def _notify(service: Any, message: Message, message_id: str) -> str | None:
     import apprise
 
-    kind = _APPRISE_TYPES[message.event]
-    if apprise.Apprise(service).notify(message.text, message.title, kind, body_format=apprise.NotifyFormat.TEXT):
+    text, kind = f"{message.text}\nId: {message_id}", _APPRISE_TYPES[message.event]
+    if apprise.Apprise(service).notify(text, message.title, kind, body_format=apprise.NotifyFormat.TEXT):
         return None
     logged = " ".join(_withheld.get() or ())
     if status := re.search(r"error=(\d{3})\b", logged):

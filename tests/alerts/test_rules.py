@@ -117,6 +117,8 @@ def test_rules_apply_per_stream(tmp_path):
 
     assert states() == {"a": "firing", "b": "quiet", "c": "no_value"}
     assert states(cut="agent:a") == {"a": "firing"}
+    narrowed = reopened(project, streams=["agent"], alerts=[{"name": "a", "cut": "-agent:a"}]).alerts(cut="-agent:c")
+    assert narrowed["stream"].tolist() == ["b"]
     assert states(against="0.1") == dict.fromkeys("abc", "no_value")
     assert states(no_traces_for="1h") == {"a": "firing", "b": "quiet"}
 

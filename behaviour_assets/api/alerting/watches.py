@@ -11,6 +11,7 @@ from behaviour_assets.api.alerting.observation import Observation
 from behaviour_assets.api.alerting.silence import observe_silence
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.model.cells import Release
+from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.settings.alerts import AlertRule, DriftRule, SilenceRule, ThreadRule
 
@@ -57,10 +58,16 @@ class Watch(NamedTuple):
         return next_change(incident, observation.reading, now, self.cooldown, self.channels)
 
 
-def watches_of(settings: Settings) -> list[Watch]:
-    """The rules, then the controls that have channels."""
-    controls = [control for control in settings.controls if control.channels]
-    measures = Measures([*controls, *(rule.control for rule in settings.alerts if isinstance(rule, ThreadRule))])
+def watches_of(settings: Settings, cut: str | Cut | None = None) -> list[Watch]:
+    """The rules, then the controls that have channels. `cut` is added to the cut of each."""
+    terms = Cut.parse(cut)
+
+    def narrowed(own: str) -> dict[str, str]:
+        return {"cut": f"{own} {terms}".strip()}
+
+    rules = [rule.model_copy(update=narrowed(rule.cut)) for rule in settings.alerts]
+    controls = [control.model_copy(update=narrowed(control.cut)) for control in settings.controls if control.channels]
+    measures = Measures([*controls, *(rule.control for rule in rules if isinstance(rule, ThreadRule))])
 
     def observer(rule: AlertRule) -> Observer:
         if isinstance(rule, DriftRule):
@@ -71,7 +78,7 @@ def watches_of(settings: Settings) -> list[Watch]:
 
     return [
         Watch(RuleId(rule.metric, rule.name), rule.cooldown, settings.channels_of(rule), observer(rule))
-        for rule in settings.alerts
+        for rule in rules
     ] + [
         Watch(RuleId("control", each.name), each.cooldown, each.channels, partial(measures.observe_control, each))
         for each in controls
