@@ -55,8 +55,7 @@ def behaviour_card(reader: Reader, stream: str, since: int | None = None) -> Beh
 
 def changes_in(explanation: Explanation) -> list[str]:
     """Its stories and its steps, in words."""
-    steps = [note.text for note in explanation.notes if note.kind == "step"]
-    return [story.text for story in explanation.stories] + steps
+    return [story.text for story in explanation.stories] + [step.text for step in explanation.steps]
 
 
 def last_start(reader: Reader, cut: Cut | None = None, until: int = END_OF_TIME) -> int | None:

@@ -1,5 +1,6 @@
 """The routes, and what a failure looks like."""
 
+import gc
 import socket
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,6 +10,7 @@ from threading import Semaphore
 import pandas as pd
 import uvicorn
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -100,6 +102,7 @@ def serve(open_project: Callable[[], Project], access: Access, port: int, on_rea
     config = uvicorn.Config(
         create_app(open_project, access), log_level="warning", ws="none", server_header=False, proxy_headers=False
     )
+    gc.freeze()  # so that the collection after each request does not go through every imported module
     with listener:
         on_ready(f"http://{f'[{access.host}]' if is_ipv6 else access.host}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])
@@ -111,9 +114,12 @@ def _page_name(request: Request) -> str:
 
 def _or_failure(answer: Callable[[Request], Response], request: Request) -> Response:
     try:
-        return answer(request)
+        response = answer(request)
     except Exception as error:
-        return _failure_page(request, error)
+        response = _failure_page(request, error)
+    # A reader refers to itself, so without this its samples would pile up until Python next looks for cycles.
+    response.background = BackgroundTask(gc.collect)
+    return response
 
 
 def _failure_page(request: Request, error: Exception) -> Response:

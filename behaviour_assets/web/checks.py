@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from behaviour_assets.api.alerts import evaluate_alerts
 from behaviour_assets.api.control_records import control_rows
 from behaviour_assets.api.controls import evaluate_controls
 from behaviour_assets.api.frames import with_times
@@ -43,11 +44,11 @@ def alerts_page(visit: Visit) -> Context:
 
 def readings(visit: Visit) -> list[Context]:
     """Those that fire come first."""
-    return sorted(rows_of(visit.project.alerts(at=visit.reader.now)), key=lambda row: not row["firing"])
+    return sorted(rows_of(evaluate_alerts(visit.reader)), key=lambda row: not row["firing"])
 
 
 def alerts_csv(visit: Visit) -> Iterator[pd.DataFrame]:
-    yield visit.project.alerts(at=visit.reader.now)
+    yield evaluate_alerts(visit.reader)
 
 
 def deliveries_csv(visit: Visit) -> Iterator[pd.DataFrame]:

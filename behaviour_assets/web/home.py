@@ -1,6 +1,7 @@
 """Home: a card for each thing that may need a look. One that cannot be read says so, and hides no other."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from behaviour_assets.api.controls import evaluate_controls
 from behaviour_assets.api.overview import behaviour_card, last_start, streams_by_recency
@@ -13,7 +14,10 @@ _STREAMS_PER_PAGE = 6
 
 
 def home_page(visit: Visit) -> Context:
-    cards = {name: _card(read, visit) for name, read in _CARDS.items()}
+    # The audit reads every trace and shares nothing with the other cards, so it runs beside them.
+    with ThreadPoolExecutor(1) as pool:
+        threads = pool.submit(_card, _threads, Visit(visit.project, visit.page, visit.query))
+        cards = {name: _card(read, visit) for name, read in _CARDS.items()} | {"threads": threads.result()}
     return {**cards, "status": max(card["failure"].status if card["failure"] else 200 for card in cards.values())}
 
 
@@ -32,9 +36,12 @@ def _behaviour(visit: Visit) -> Context:
     return {"cards": cards, "pager": pager, "since": since, "newest": newest}
 
 
+def _threads(visit: Visit) -> Context:
+    return {"counts": state_counts(audit_threads(visit.reader))}
+
+
 _CARDS: dict[str, Callable[[Visit], Context]] = {
     "behaviour": _behaviour,
     "controls": lambda visit: {"results": evaluate_controls(visit.reader)},
     "alerts": lambda visit: {"readings": readings(visit)},
-    "threads": lambda visit: {"counts": state_counts(audit_threads(visit.reader))},
 }

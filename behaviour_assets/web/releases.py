@@ -14,7 +14,6 @@ from behaviour_assets.api.project import Project
 from behaviour_assets.api.releases import trend
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.counters import FIXED_RULES, Behaviour
-from behaviour_assets.model.times import END_OF_TIME
 from behaviour_assets.web.rendering import render, rows_of
 from behaviour_assets.web.visit import Context, Visit
 
@@ -38,10 +37,10 @@ def releases_csv(visit: Visit) -> Iterator[pd.DataFrame]:
 
 
 def release_page(visit: Visit) -> Context:
-    release, since, until = _release_and_range(visit)
+    release, since = _release_and_since(visit)
     against, sensitivity = visit.query.get("against"), visit.query.get("sensitivity")
     comparison = visit.reader.comparison(
-        release, against=against, sensitivity=sensitivity, cut=visit.cut, since=since, until=until
+        release, against=against, sensitivity=sensitivity, cut=visit.cut, since=since, until=visit.until
     )
     verdict, only, found = Verdict.of(comparison), _behaviour(visit), _detections(visit)
     explanation = explanation_of(visit.reader, comparison, verdict.rows)
@@ -61,7 +60,7 @@ def release_page(visit: Visit) -> Context:
         "references": _reference_choices(visit, release),
         "counter_choices": {str(behaviour): behaviour.title for behaviour in choices},
         "rejected": release in comparison.view.rejected,
-        "ranged": since is not None or until is not None,
+        "ranged": since is not None or "until" in visit.query,
         "totals": rows_of(found.totals),
         "detections": rows_of(found.rows[pager.rows]),
         "looked_at": LISTED_ROWS if found.truncated else None,
@@ -79,11 +78,10 @@ def report(project: Project, query: Mapping[str, str]) -> str:
     return render("release", {"visit": visit, **release_page(visit)})
 
 
-def _release_and_range(visit: Visit) -> tuple[Release, int | None, int | None]:
-    reader, until = visit.reader, visit.time("until")
-    end = END_OF_TIME if until is None else until
-    release = reader.judged_release(visit.query.get("release"), visit.query.get("stream"), visit.cut, end)
-    return release, visit.since(reader.history.last_start(release, end)), until
+def _release_and_since(visit: Visit) -> tuple[Release, int | None]:
+    reader = visit.reader
+    release = reader.judged_release(visit.query.get("release"), visit.query.get("stream"), visit.cut, visit.until)
+    return release, visit.since(reader.history.last_start(release, visit.until))
 
 
 def _behaviour(visit: Visit) -> Behaviour | None:
@@ -91,8 +89,8 @@ def _behaviour(visit: Visit) -> Behaviour | None:
 
 
 def _detections(visit: Visit) -> DetectionList:
-    release, since, until = _release_and_range(visit)
-    return list_detections(visit.reader, release, _behaviour(visit), visit.cut, since or 0, until or END_OF_TIME)
+    release, since = _release_and_since(visit)
+    return list_detections(visit.reader, release, _behaviour(visit), visit.cut, since or 0, visit.until)
 
 
 def _reference_choices(visit: Visit, release: Release) -> dict[str, str]:

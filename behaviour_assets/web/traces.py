@@ -14,7 +14,6 @@ from behaviour_assets.api.timeline import Timeline
 from behaviour_assets.api.trace_list import TraceList
 from behaviour_assets.model.counters import Behaviour
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.times import END_OF_TIME
 from behaviour_assets.web.rendering import rows_of
 from behaviour_assets.web.visit import Context, Visit, narrowest_range
 
@@ -65,7 +64,7 @@ def trace_page(visit: Visit) -> Context:
 
 
 def _trace_list(visit: Visit) -> TraceList:
-    reader, until = visit.reader, visit.time("until") or END_OF_TIME
+    reader, until = visit.reader, visit.until
     stream = reader.find_stream(visit.query.get("stream"))
     return TraceList(reader, visit.cut, stream, visit.since(last_start(reader, visit.cut, until)) or 0, until)
 

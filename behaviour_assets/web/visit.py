@@ -12,7 +12,7 @@ from behaviour_assets.api.reader import Reader
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.times import parse_duration, to_nanoseconds
+from behaviour_assets.model.times import END_OF_TIME, parse_duration, to_nanoseconds
 
 Context = dict[str, Any]
 """What a template is given."""
@@ -58,13 +58,16 @@ class Visit:
     def cut(self) -> Cut:
         return Cut.parse(self.query.get("cut"))
 
-    def time(self, name: str) -> int | None:
-        return to_nanoseconds(self.query[name]) if name in self.query else None
+    @property
+    def until(self) -> int:
+        return to_nanoseconds(self.query.get("until", END_OF_TIME))
 
     def since(self, last_start: int | None) -> int | None:
         """Where the range begins. It counts back from the last trace, so that old exports can be browsed too."""
-        if "since" in self.query or "range" not in self.query:
-            return self.time("since")
+        if "since" in self.query:
+            return to_nanoseconds(self.query["since"])
+        if "range" not in self.query:
+            return None
         if self.query["range"] == "all" or last_start is None:
             return 0
         return max(0, last_start - parse_duration(self.query["range"]))

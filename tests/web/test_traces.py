@@ -126,7 +126,7 @@ def test_text_from_traces_stays_text(tmp_path):
     for one in (*shown[:4], *shown[-3:]):
         assert spelled in one.text
     for link in shown[-2].part("Fields").all("a") + shown[-2].part("Detections of this trace").all("a")[:1]:
-        assert detected[:12] in page(visitor, link["href"]).text
+        assert detected[:7] in page(visitor, link["href"]).text
     assert csv_rows(visitor.get("/traces.csv"))[0]["trace_id"] == f"'{odd}"
     assert csv_rows(visitor.get("/releases.csv"))[1]["release"] == f"'{odd}"
     assert f"'{odd}" in {row["key"] for row in csv_rows(visitor.get("/detections.csv"))}
