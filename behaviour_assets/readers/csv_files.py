@@ -16,7 +16,7 @@ from behaviour_assets.readers.tabular import TableFile
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
-_BLOCK_CHARACTERS = limits.PENDING_BYTES // 4  # short cells take several times their length as objects
+_BLOCK_CHARACTERS = limits.PENDING_BYTES // 2  # short cells take several times their length as objects
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 

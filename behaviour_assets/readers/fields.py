@@ -95,14 +95,13 @@ class Fields:
     def _metadata(self, attributes: Attributes) -> dict[int, Json]:
         found: dict[int, Json] = {}
         for rule in reversed(self.conventions.standard["metadata"]):
-            for row, given in attributes.unpacked(rule.key).items():
-                if values := mapping(given):
-                    found[row] = found[row] | values if row in found else values.copy()
+            given = {row: v if type(v) is dict else mapping(v) for row, v in attributes.unpacked(rule.key).items()}
+            found |= given | {row: found[row] | given[row] for row in found.keys() & given.keys()}
         for key, sparse in attributes.items():
             if sparse and key.startswith(METADATA_PREFIXES):
                 name = next(key.removeprefix(prefix) for prefix in METADATA_PREFIXES if key.startswith(prefix))
                 for row, value in sparse.items():
-                    found.setdefault(row, {})[name] = value
+                    found[row] = found.get(row, {}) | {name: value}
         return found
 
 

@@ -39,9 +39,7 @@ class Intake:
         self._rejected: Counter[str] = Counter()
 
     def add_record(self, reader: Reader, record: Json, place: Place) -> None:
-        if reader not in self._rows:
-            self._rows[reader] = [], []
-        records, places = self._rows[reader]
+        records, places = self._rows.get(reader) or self._rows.setdefault(reader, ([], []))
         records.append(record)
         places.append(place)
 

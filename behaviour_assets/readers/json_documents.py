@@ -12,6 +12,7 @@ from behaviour_assets.readers.streams import Stream
 
 _BETWEEN = re.compile(rb"(?:[\s,\x00\x1e]++|\xef\xbb\xbf)*+")
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
+_BRACE = ord("{")
 _BYTE_IN_MESSAGE = re.compile(r"\(byte (\d+)\)")
 _STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
 _ESCAPE = re.compile(rb"(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\\\)|\\u[dD][89a-fA-F]\w\w")
@@ -45,10 +46,9 @@ class Documents:
     def __iter__(self) -> Iterator[tuple[int, int, Any]]:
         while self._to_next_document():
             line, before = self._line, self._read - len(self._buffer) + self._at
-            found = self._guess() if not self._in_array else None
-            if found is None:
-                found = self._scan()
-            if found is not None:
+            if not self._in_array:
+                yield from self._regular_documents()
+            if self._read - len(self._buffer) + self._at == before and (found := self._scan()) is not None:
                 yield line, self._read - len(self._buffer) + self._at - before, found
         if self._in_array:
             yield self._line, 0, CutShort(0)
@@ -57,10 +57,6 @@ class Documents:
         while True:
             if len(self._buffer) - self._at < limits.HEAD_BYTES:
                 self._fill()
-            if self._buffer.startswith(b"\n{", self._at):
-                self._at += 1
-                self._line += 1
-                return True
             self._move(_BETWEEN.match(self._buffer, self._at).end())  # type: ignore[union-attr]
             if self._at == len(self._buffer):
                 if not self._fill():
@@ -71,24 +67,23 @@ class Documents:
             else:
                 return True
 
-    def _guess(self) -> Any:
+    def _regular_documents(self) -> Iterator[tuple[int, int, Any]]:
         """Most documents end with their line, or at a brace in the first column. Those are parsed only once."""
         is_pretty = self._buffer.startswith((b"{\n", b"{\r\n"), self._at)
         ending = b"\n}" if is_pretty else b"\n"
-        end = self._buffer.find(ending, self._at)
-        if end < 0 and len(self._buffer) - self._at < limits.READ_BYTES and self._fill():
-            end = self._buffer.find(ending, self._at)
-        if end < 0 or not self._buffer.startswith(b"{", self._at):
-            return None
-        end += 2 * is_pretty
-        try:
-            document = self._decode(memoryview(self._buffer)[self._at : end])
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return None
-        if is_pretty:
-            self._move(end)
-        self._at = end
-        return document
+        if len(self._buffer) - self._at < limits.READ_BYTES and self._buffer.find(ending, self._at) < 0:
+            self._fill()
+        buffer, view, at, line, decode = self._buffer, memoryview(self._buffer), self._at, self._line, self._decode
+        while (end := buffer.find(ending, at)) > 0 and buffer[at] == _BRACE:
+            end += 3 if is_pretty else 1
+            try:
+                document = decode(view[at:end])
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                break
+            yield line, end - at, document
+            line += buffer.count(b"\n", at, end) if is_pretty else 1
+            at = min(end, len(buffer))
+        self._at, self._line = at, line
 
     def _scan(self) -> Any:
         """Lets the parser find where the document ends. None means that it is to be tried again."""

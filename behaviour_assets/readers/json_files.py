@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from behaviour_assets.readers import console, formats, limits, otlp_json
-from behaviour_assets.readers.intake import Intake
+from behaviour_assets.readers.intake import Intake, Reader
 from behaviour_assets.readers.json_documents import CutShort, Documents, Fault
 from behaviour_assets.readers.limits import UnreadableError
 from behaviour_assets.readers.records import Origin, Place
@@ -36,7 +36,7 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
         elif isinstance(document, otlp_json.Request):
             file.known += 1
             intake.requests.add(document, place)
-            size //= 3  # held as columns, it takes that much less room
+            size //= 6  # held as columns, it takes that much less room
         elif isinstance(document, Fault):
             file.add_fault(document, place)
         elif not stream.damage:
@@ -65,14 +65,18 @@ class _JsonFile:
         self._intake = intake
         self.known = 0
         self._is_console = False
+        self._last_names: tuple[str, ...] = ()
+        self._last_reader: Reader | None = None
         self._unknown: list[tuple[Place, str]] = []
         self._stray: list[tuple[Place, str]] = []
 
     def add(self, record: Json, place: Place, depth: int = 0) -> None:
-        if reader := formats.reader_of(tuple(record)):
+        if (names := tuple(record)) != self._last_names:
+            self._last_names, self._last_reader = names, formats.reader_of(names)
+            self._is_console |= self._last_reader is console.read_spans
+        if self._last_reader:
             self.known += 1
-            self._is_console |= reader is console.read_spans
-            self._intake.add_record(reader, record, place)
+            self._intake.add_record(self._last_reader, record, place)
             return
         pages = [record[key] for key in _PAGE_KEYS if isinstance(record.get(key), list)]
         if isinstance(wrapped := record.get("result"), dict):  # Jaeger's API

@@ -133,11 +133,14 @@ def _filled(objects: Values) -> Values:
 def _put_trace_fields(raw: RawSpans, records: Records) -> None:
     """What came in through OpenTelemetry keeps its attributes in the metadata, nested or with dotted keys."""
     metadata = [mapping(given) for given in records.get("metadata")]
-    dotted = [key for key in set().union(*metadata) if key.startswith(("attributes.", "resourceAttributes."))]
+    keys = set().union(*metadata)
+    dotted = [key for key in sorted(keys) if key.startswith(("attributes.", "resourceAttributes."))]
     for key in dotted:
         raw.attributes.put_columns({key.partition(".")[2]: [given.get(key) for given in metadata]})
-    raw.attributes.put_each(mapping(given.get("attributes")) for given in metadata)
-    raw.add_resources(mapping(given.get("resourceAttributes")) for given in metadata)
+    if "attributes" in keys:
+        raw.attributes.put_each(mapping(given.get("attributes")) for given in metadata)
+    if "resourceAttributes" in keys:
+        raw.add_resources(mapping(given.get("resourceAttributes")) for given in metadata)
     raw.attributes.put_columns({key: records.get(name) for key, name in _TRACE_KEYS.items()})
     raw.attributes.put_columns(
         {"@metadata": [given or None for given in metadata], "@project": records.get("project_id")}

@@ -6,7 +6,7 @@ PIECE_BYTES = 32 * MEGABYTE
 READ_BYTES = MEGABYTE
 HEAD_BYTES = 64 * 1024
 """What is looked at to tell a file's format."""
-PENDING_BYTES = 8 * MEGABYTE
+PENDING_BYTES = 4 * MEGABYTE
 """Input that is held as Python objects before it becomes columns."""
 BLOCK_ROWS = 10_000
 BATCH_ROWS = 100_000

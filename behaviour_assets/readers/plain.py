@@ -22,7 +22,7 @@ _OTHER_SPAN_COLUMNS = (
     "project release service agent environment thread_id user_id exit_status tool input output model provider tags "
     "metadata"
 )
-_NO_ERROR = ("", "false", "0", "none", "null", "nan", "no")
+_NO_ERROR = ("", "false", "0", "none", "null", "nan", "no", "n/a", "-")
 Check = tuple[Callable[[Values], pa.Array], str]
 
 
@@ -54,7 +54,9 @@ def read_spans(rows: Records, conventions: Conventions) -> Iterator[RawSpans | R
     raw.attributes.put_columns({f"@{name}": rows.get(name) for name in known if rows.has(name)})
     for name in rows.columns:
         if plain_name(name).startswith("metadata."):
-            raw.attributes.put_columns({"metadata." + name.partition(".")[2].strip(): rows.columns[name]})
+            # A header whose letter case was changed no longer tells that of the key.
+            key = (name if name.startswith("metadata") else name.lower()).partition(".")[2].strip()
+            raw.attributes.put_columns({f"metadata.{key}": rows.columns[name]})
         elif name != "metadata" and conventions.wants(name):
             raw.attributes.put_columns({name: rows.columns[name]})
     for row, error in enumerate(rows.get("error")):

@@ -57,7 +57,7 @@ class Attributes(dict[str, Sparse | None]):
     def unpacked(self, key: str) -> Sparse:
         if packed := self.packed.pop(key, None):
             pairs = zip(packed.rows.tolist(), packed.values.to_pylist(), strict=True)
-            self[key] = {row: value for row, value in pairs if value is not None} | (self.get(key) or {})
+            self[key] = {row: value for row, value in pairs if value} | (self.get(key) or {})
         return self.get(key) or {}
 
     def put_each(self, objects: Iterable[Json]) -> None:

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 from behaviour_assets.readers.contract import Piece
@@ -95,6 +96,8 @@ class Inner(NamedTuple):
 
 def first_of(best: Values, *others: Values) -> Values:
     for values in others:
+        if not any(values) and values.count(None) == len(values):
+            continue
         best = [second if first is None or first == "" else first for first, second in zip(best, values, strict=True)]
     return best
 
@@ -104,10 +107,13 @@ class _ColumnsOfRows(Mapping[str, Values]):
 
     def __init__(self, rows: Sequence[Json]) -> None:
         self._rows = rows
+        self._gathered: dict[str, Values] = {}
         self._names = dict.fromkeys(sorted(set().union(*rows)))
 
     def __getitem__(self, name: str) -> Values:
-        return [row.get(name) for row in self._rows]
+        if name not in self._gathered:
+            self._gathered[name] = list(map(dict.get, self._rows, repeat(name)))
+        return self._gathered[name]
 
     def __iter__(self) -> Any:
         return iter(self._names)

@@ -1,6 +1,8 @@
 """Turns raw spans of any format into the canonical table."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -92,10 +94,14 @@ def _tool_columns(fields: Fields, names: pa.Array, inputs: Sparse) -> dict[str, 
             if type(given) is str and given in known:
                 digests[row] = known[given]
             elif given is not None:
-                digests[row] = tool_calls.digest(given, called[row].as_py(), redacted)
+                digests[row] = tool_calls.digest(given, partial(_text_at, called, row), redacted)
                 if type(given) is str and "ame" not in given:  # no tool's name in it, so the same for every tool
                     known[given] = digests[row]
     return {"tool": tool, "input_digest": pa.array(digests, INTEGER)}
+
+
+def _text_at(column: pa.Array, row: int) -> Any:
+    return column[row].as_py()
 
 
 def _error_columns(fields: Fields, outputs: Sparse) -> dict[str, pa.Array]:

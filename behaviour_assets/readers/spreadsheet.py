@@ -32,7 +32,7 @@ _MARKED = {
 }
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _NOTHING = frozenset({"", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
-_NO_VALUE = frozenset({"NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "None", "<NA>"})
+_NO_VALUE = frozenset({"NULL", "null", "\\N", "#N/A", "NaN", "nan", "None", "<NA>"})
 
 
 class AmbiguousError(Exception):

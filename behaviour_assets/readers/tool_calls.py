@@ -1,7 +1,8 @@
 """What is kept of a tool's input and result: a digest of the one, and whether the other reports a failure."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -23,7 +24,7 @@ _MOST_WRAPPERS = 6
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-def digest(given: Any, tool: str | None, redacted: Collection[str]) -> int | None:
+def digest(given: Any, tool: Callable[[], str | None], redacted: Collection[str]) -> int | None:
     """The same for the same arguments, whatever the format wraps them in and however it spaces them."""
     try:
         arguments = structure(given)
@@ -62,7 +63,7 @@ def reports_failure(result: Any, depth: int = 0) -> bool:
     return any(reports_failure(result[key], depth + 1) for key in _RESULT_WRAPPERS if key in result)
 
 
-def _unwrapped(value: Json, tool: str | None) -> Any:
+def _unwrapped(value: Json, tool: Callable[[], str | None]) -> Any:
     """The arguments inside a framework's envelope, whose ids and step numbers differ from call to call."""
     if len(value) == 1 and (key := next(iter(value))) in _SOLE_WRAPPERS:
         return value[key]
@@ -78,7 +79,7 @@ def _unwrapped(value: Json, tool: str | None) -> Any:
     is_call = value.get("type", value.get("__type")) in _CALL_TYPES
     has_id = not _CALL_ID_KEYS.isdisjoint(value)
     # A name other than the tool's own is an argument, as for a tool that dispatches to others.
-    is_own = name == tool if name else is_call or has_id
+    is_own = name == tool() if name else is_call or has_id
     if inner and is_own and (is_call or value.keys() <= {inner, *_ENVELOPE_KEYS}):
         return value[inner]
     if has_id or (is_call and "id" in value):
@@ -96,4 +97,4 @@ def _is_redacted(value: Any, redacted: Collection[str]) -> bool:
         return value.strip() in redacted
     if not value or not isinstance(value, dict | list):
         return False
-    return all(_is_redacted(item, redacted) for item in (value.values() if isinstance(value, dict) else value))
+    return all(map(_is_redacted, value.values() if isinstance(value, dict) else value, repeat(redacted)))

@@ -71,6 +71,8 @@ def _token_role(key: str) -> tuple[int | None, int | None]:
     name = key.lower().replace("_", "")
     if name in _TOTALS:
         return _TOTALS[name], None
+    if "cost" in name or "price" in name:
+        return None, None
     figure = None
     if "cache" in name and "miss" not in name and "uncached" not in name and "ephemeral" not in name:
         figure = _WRITE if "creation" in name or "write" in name else _READ
@@ -100,8 +102,11 @@ def _tokens(usage: Json) -> list[Any]:
 
 
 def _costs(costs: Json) -> list[Any]:
-    given = {key: cost for key, value in costs.items() if (cost := number(value)) is not None}
-    total = given.get("total", given.get("total_cost", sum(given.values()) if given else None))
-    inputs = [cost for key, cost in given.items() if "input" in key]
-    outputs = [cost for key, cost in given.items() if "output" in key]
-    return [total, sum(inputs) if inputs else None, sum(outputs) if outputs else None]
+    """Zeros all through are a platform's way to say that it has no price."""
+    sums: list[Any] = [None] * 4
+    for key, value in costs.items():
+        if (cost := value if type(value) is float else number(value)) is not None:
+            part = 0 if key in ("total", "total_cost") else 1 if "input" in key else 2 if "output" in key else 3
+            sums[part] = (sums[part] or 0) + cost
+    total = sums[0] or sum(filter(None, sums))
+    return [total, sums[1], sums[2]] if total else [None] * 3

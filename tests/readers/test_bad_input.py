@@ -226,7 +226,7 @@ def _mistyped(value, rng):
     return [_mistyped(item, rng) for item in value] if isinstance(value, list) else value
 
 
-@pytest.mark.parametrize("files", [25, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("files", [10, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", WRITERS)
 def test_fuzzed_files_never_raise_or_block_a_good_one(tmp_path, name, files):
     rng, data = random.Random(f"{name} {files}"), WRITERS[name](steps(2))

@@ -69,6 +69,12 @@ def test_a_bad_row_is_refused_alone(reading, row, cause):
     assert [(line, cause in given) for line, given in found.causes] == [(3, True)]
 
 
+def test_tags_and_metadata(reading):
+    sheet = "TRACE_ID,SPAN_ID,START,END,TAGS,METADATA.REGION,ERROR\nt,s,2026-09-01,,a; b,NA,NULL\n"
+    expected = {"tags": '["a","b"]', "metadata": '{"region":"NA"}', "error": None}
+    assert picked(reading(sheet, "a.csv").spans[0], expected) == expected
+
+
 def test_a_missing_column_is_named(reading):
     assert "scores also needs time" in reading("name,value,thread_id\na,1,t\n", "a.csv").causes[0][1]
 

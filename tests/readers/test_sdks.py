@@ -144,7 +144,7 @@ def test_mlflow(tmp_path):
         import contextlib, os
         from unittest.mock import patch
 
-        os.environ |= {"MLFLOW_TRACKING_URI": "http://127.0.0.1:9", "MLFLOW_EXPERIMENT_ID": "1"}
+        os.environ |= {"MLFLOW_TRACKING_URI": "http://127.0.0.1:9"}
         os.environ |= {"MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
         import mlflow
         from mlflow.entities import AssessmentSource, Feedback
