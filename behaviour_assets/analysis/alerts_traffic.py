@@ -55,7 +55,9 @@ def is_out_of_service(history: History, release: Release, view: View, idle: int,
 
     if not served(own.last_start + idle, 1):
         return False
-    beside = sum(count_settled(history, other, replace(view, since=first, until=stopped)) for other in others)
+    index, meanwhile = history.index, replace(view, since=first, until=stopped)
+    rivals = set(index["release"][(index["last_start"] >= first) & (index["first_start"] < stopped)])
+    beside = sum(count_settled(history, other, meanwhile) for other in others if other.name in rivals)
     return served(stopped, max(fewest, math.ceil(_MISSED_TURNS * (1 + beside / len(own)))))
 
 
