@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 _MOST_LINES = 8
 
 
-def print_verdict(verdict: "Verdict", explanation: "Explanation | None" = None) -> None:
+def print_verdict(verdict: "Verdict", explanation: "Explanation") -> None:
     for warning in verdict.warnings:
         say(warning, "yellow")
     say(verdict.headline, STYLES.get(verdict.status, "bold"))
-    if explanation and verdict.status == "inside" and (explanation.stories or explanation.steps):
+    if verdict.status == "inside" and (explanation.stories or explanation.steps):
         say("But its behaviour changed in ways that the bands do not see: read below the table.", "bold red")
     say(verdict.samples_line)
     if verdict.rows:
@@ -36,7 +36,7 @@ def print_verdict(verdict: "Verdict", explanation: "Explanation | None" = None) 
         "Fixed rules: "
         + "; ".join(f"{FIXED_RULES[rule]}, {counted(runs, 'run')}" for rule, runs in verdict.rules.items())
     )
-    if explanation and (explanation.compared or explanation.notes):
+    if explanation.compared or explanation.notes:
         say()
         print_explanation(explanation)
         if explanation.stories or explanation.steps:

@@ -221,3 +221,17 @@ def test_calibration_names_a_rise_that_does_show_and_half_of_which_mostly_does_n
 
     assert caught(loops.bands)[0] >= 7 > 3 >= caught(loops.bands / 2)[0]
     assert caught(loops.findings)[1] >= 7 > 4 >= caught(loops.findings / 2)[1]
+
+
+def test_a_change_under_one_model_is_found_there_with_its_own_means():
+    comparison, rng = pair(World(thread_length=3)), np.random.default_rng(1)
+    models = rng.choice(["large", "small"], (2, 5000), p=[0.8, 0.2])
+    old, new = (
+        with_column(side, "models", own[:, None].tolist())
+        for side, own in zip((comparison.reference_sample, comparison.sample), models, strict=True)
+    )
+    steps = np.asarray(new.rows["steps"]) + 6 * (models[1] == "small")
+    lead = explain(comparison_of(old, with_column(new, "steps", steps)), DEFAULTS).findings[0]
+    assert (lead.counter, lead.segment, lead.traces) == ("steps", "model:small", (models[1] == "small").sum())
+    assert lead.mean == pytest.approx(steps[models[1] == "small"].mean())
+    assert lead.reference_mean == pytest.approx(np.asarray(old.rows["steps"])[models[0] == "small"].mean())

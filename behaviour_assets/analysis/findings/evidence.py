@@ -135,31 +135,14 @@ class Evidence:
     def _threads(self) -> tuple[float, float]:
         """By how much threads inflate the variance, and the degrees of freedom that their number leaves."""
         reading, traffic, contrast = self.reading, self.reading.traffic, self._contrast
-        if traffic.thread is None:
+        if not traffic.has_threads:
             return 1.0, math.inf
         stratum_mean = share(sum_by(contrast.strata, self._rank_sums[0]), contrast.size)[contrast.strata]
         weights, fitted = np.zeros((2, len(traffic.cell_size)))
         weights[self.cells] = contrast.weight
         fitted[self.cells] = stratum_mean + contrast.weight * contrast.difference(self._rank_sums[0])
-        compared = (weights != 0)[traffic.cell]
-        compared[reading.missing] = False
-        traces = slice(None) if compared.all() else np.flatnonzero(compared)
-        thread, cell = traffic.thread[traces], traffic.cell[traces]
-        weight, residual = weights[cell], reading.trace_ranks[traces] - fitted[cell]
-
-        def inflation(values: Numbers) -> float:
-            sums = sum_by(thread, values)
-            return float(share(dot(sums, sums), dot(values, values)))
-
-        sizes, influence = np.bincount(thread), sum_by(thread, weight) ** 2
-        companions = share(dot(sizes, sizes), len(thread)) - 1
-        if companions <= 0:
-            return 1.0, math.inf
-        # The second estimate borrows from the larger side, where the smaller has too few threads to show it.
-        correlation = max(0.0, inflation(residual) - 1) / companions
-        pooled = 1 + correlation * (influence.sum() / contrast.information - 1)
-        freedom = share(influence.sum() ** 2, dot(influence, influence)) - 2 if influence.any() else math.inf
-        return max(1.0, inflation(weight * residual), float(pooled)), max(1.0, float(freedom))
+        threads = traffic.threads(reading, weights)
+        return threads.inflation(reading.trace_ranks, fitted), threads.freedom
 
     def _time_noises(self) -> list[tuple[float, float]]:
         """Variances that time alone would give the difference in logarithms, each with its degrees of freedom."""

@@ -43,7 +43,9 @@ def only_mix(traffic: Traffic, breaches: Iterable[CounterVerdict]) -> dict[Behav
         return {}
     found = {}
     for breach in breaches:
-        change = split_change(Reading(traffic, breach.behaviour, traffic.values(breach.behaviour)), traffic.cells_of(0))
+        change = split_change(
+            Reading(traffic, breach.behaviour, traffic.values(breach.behaviour)), traffic.segment_cells[0]
+        )
         if abs(change.behaviour_part) < min(breach.h or 0, abs(change.mix_part)):
             found[breach.behaviour] = change
     return found

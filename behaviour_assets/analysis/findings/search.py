@@ -16,6 +16,9 @@ from behaviour_assets.analysis.findings.traffic import Reading, Traffic
 from behaviour_assets.model.counters import Behaviour, Sensitivity
 from behaviour_assets.model.settings.findings import FindingOptions
 
+NEARLY = 0.7
+"""A segment with this share of a counter's strongest deviate explains the counter about as well."""
+
 _FALSE_ALARMS = {"low": 0.001, "normal": 0.004, "high": 0.02}
 _SHARE_OF_BAND = 0.4
 _SUPPORTING_Z = 2.33
@@ -58,7 +61,7 @@ class Move(NamedTuple):
 
 def against_reference(reading: Reading, segment: int, limits: Limits) -> Evidence:
     traffic = reading.traffic
-    cells = traffic.cells_of(segment)
+    cells = traffic.segment_cells[segment]
     roles = np.where(traffic.cell_in_release[cells], LATER, EARLIER)
     return Evidence(reading, cells, traffic.cell_stratum[cells], roles, limits.hourly_noise)
 
@@ -69,11 +72,17 @@ def tests_in(z: Numbers) -> int:
 
 def find_moves(traffic: Traffic, screen: Screen, limits: Limits) -> list[Move]:
     threshold = limits.threshold(tests_in(screen.z))
-    moves = []
+    moves: list[Move] = []
+    everywhere = set()
     for segment, column in np.argwhere(np.abs(screen.z) >= threshold).tolist():
-        evidence = against_reference(traffic.reading(screen.behaviours[column]), segment, limits)
+        # Tags and models overlap, and a change in all traffic would be repeated for each.
+        is_echo = column in everywhere and 0 < screen.z[segment, column] / screen.z[0, column] < NEARLY
+        if is_echo and not traffic.segments[segment].is_traffic:
+            continue
+        evidence = against_reference(traffic.reading(screen.behaviours[column], segment), segment, limits)
         if evidence.shows(limits.least_effect, threshold):
             moves.append(Move(segment, evidence))
+            everywhere |= {column} if segment == 0 else set()
     return moves
 
 
@@ -87,7 +96,7 @@ def find_supporting(lead: Move, screen: Screen, limits: Limits, known: set[Behav
     moves = []
     for column in np.flatnonzero(np.abs(screen.z[lead.segment]) >= _SUPPORTING_Z):
         if (behaviour := screen.behaviours[column]) not in known:
-            evidence = against_reference(traffic.reading(behaviour), lead.segment, limits)
+            evidence = against_reference(traffic.reading(behaviour, lead.segment), lead.segment, limits)
             together = evidence.direction * lead.evidence.direction
             if (
                 evidence.is_at_least(limits.least_effect)
@@ -111,10 +120,10 @@ def to_finding(move: Move) -> Finding:
     traffic = move.evidence.reading.traffic
     segment, reading = traffic.segments[move.segment], move.evidence.reading
     # The means are those of the bands under the segment's cut, whichever traces the test could use.
-    change = split_change(
-        Reading(traffic, move.behaviour, traffic.values(move.behaviour)) if len(reading.missing) else reading,
-        move.evidence.cells,
-    )
+    plain = reading
+    if len(reading.missing):
+        plain = Reading(traffic, move.behaviour, traffic.values(move.behaviour)).within(move.segment)
+    change = split_change(plain, move.evidence.cells)
     return Finding(
         *move.behaviour,
         segment=segment.cut,

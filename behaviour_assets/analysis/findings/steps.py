@@ -27,10 +27,10 @@ def find_steps(traffic: Traffic, screen: Screen, limits: Limits) -> list[Note]:
     candidates = sorted(np.argwhere(screen.step_z >= threshold).tolist(), key=lambda at: -screen.step_z[*at])
     moves = []
     for segment, column in candidates[:_MOST_CANDIDATES]:
-        cells = traffic.cells_of(segment)
+        cells = traffic.segment_cells[segment]
         roles = np.where(traffic.cell_hour[cells] >= screen.step_hour[segment, column], LATER, EARLIER)
         roles[~traffic.cell_in_release[cells]] = CONTEXT
-        reading = traffic.reading(screen.behaviours[column])
+        reading = traffic.reading(screen.behaviours[column], segment)
         evidence = Evidence(reading, cells, traffic.cell_profile[cells], roles, limits.hourly_noise)
         if evidence.shows(_EFFECT_FACTOR * limits.least_effect, threshold):
             moves.append(Move(segment, evidence))

@@ -4,10 +4,8 @@ from behaviour_assets.analysis.findings.groups import share
 from behaviour_assets.analysis.findings.phrases import Shift, clauses, subject
 from behaviour_assets.analysis.findings.results import Story
 from behaviour_assets.analysis.findings.screen import Screen
-from behaviour_assets.analysis.findings.search import Limits, Move, find_moves, find_supporting, to_finding
+from behaviour_assets.analysis.findings.search import NEARLY, Limits, Move, find_moves, find_supporting, to_finding
 from behaviour_assets.analysis.findings.traffic import Traffic
-
-_NEARLY = 0.7
 
 
 def tell_stories(traffic: Traffic, screen: Screen, limits: Limits) -> list[Story]:
@@ -50,7 +48,7 @@ def group_moves(moves: list[Move]) -> list[tuple[list[Move], list[Move]]]:
         own = [
             move
             for move in near
-            if move.segment == lead.segment and move.evidence.sampling_z >= _NEARLY * best[move.behaviour]
+            if move.segment == lead.segment and move.evidence.sampling_z >= NEARLY * best[move.behaviour]
         ]
         told = {move.way for move in own}
         echoes = [move for move in near if move.segment != lead.segment and move.way in told]
@@ -68,4 +66,7 @@ def _overlapping(moves: list[Move], lead: Move) -> list[Move]:
 
 def _strongest_first(moves: list[Move]) -> list[Move]:
     """Of equals, the narrowest: a tool that one agent alone uses is as strong there as in the whole."""
-    return sorted(moves, key=lambda move: (-round(move.evidence.sampling_z, 6), len(move.evidence.cells)))
+    return sorted(
+        moves,
+        key=lambda move: (-round(move.evidence.sampling_z, 6), move.evidence.reading.count[move.evidence.cells].sum()),
+    )

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode, integers
-from behaviour_assets.analysis.findings.groups import crossed, dense, members, share
+from behaviour_assets.analysis.findings.groups import crossed, dense, members, share, sum_by
 from behaviour_assets.analysis.findings.segments import COLUMNS, LEAST_SEGMENT, divide
+from behaviour_assets.analysis.findings.threads import Threads
 from behaviour_assets.analysis.samples import Sample, behaviours_of
 from behaviour_assets.model.counters import COUNTERS, Behaviour
 from behaviour_assets.model.settings.findings import FindingOptions
@@ -20,7 +21,7 @@ _LEAST_LABELLED = 40
 
 
 class Traffic:
-    """The reference's traces, then the release's. A cell holds those of one side and hour that no segment parts."""
+    """The reference's traces, then the release's. A cell holds those of one profile, side and hour."""
 
     def __init__(self, reference: Sample, release: Sample, options: FindingOptions) -> None:
         self.reference, self.release = reference, release
@@ -28,20 +29,27 @@ class Traffic:
         self.rows = pa.concat_tables([reference.rows.select(columns), release.rows.select(columns)])
         self.in_release = np.arange(len(self.rows)) >= len(reference)
         self.start = integers(self.rows["start"], 0)
-        self.profile, self.segments = divide(self.rows, self.in_release, options)
-
-        kind = self.profile
-        for segment in self.segments[1:]:
-            kind = kind if segment.is_traffic else crossed(kind, segment.traces)
         hour = self.start // HOUR
-        self.cell = crossed(kind, 2 * dense(hour - hour.min()) + self.in_release)
+        period = 2 * dense(hour - hour.min()) + self.in_release
+        self.profile, self.segments = divide(self.rows, self.in_release, period, options)
+
+        self.cell = crossed(self.profile, period)
         self.cell_trace = members(self.cell)
         """One trace of each cell."""
         self.cell_size = np.bincount(self.cell).astype(float)
         self.cell_hour: Integers = hour[self.cell_trace]
         self.cell_profile: Integers = self.profile[self.cell_trace]
         self.cell_in_release: Flags = self.in_release[self.cell_trace]
-        self._readings: dict[Behaviour, Reading] = {}
+        self.segment_sizes = [
+            self.cell_size * segment.traces[self.cell_trace]
+            if segment.is_traffic
+            else sum_by(self.cell, segment.traces)
+            for segment in self.segments
+        ]
+        """How many traces of each cell are in the segment."""
+        self.segment_cells = [np.flatnonzero(sizes) for sizes in self.segment_sizes]
+        self._readings: dict[tuple[Behaviour, int], Reading] = {}
+        self._threads: dict[tuple[int, bytes, bytes], Threads] = {}
 
     @cached_property
     def behaviours(self) -> list[Behaviour]:
@@ -72,8 +80,21 @@ class Traffic:
         return crossed(self.cell_profile, np.where(shared & keeps_enough[self.cell_profile], slot + 1, 0))
 
     @cached_property
-    def thread(self) -> Integers | None:
-        """A code for each trace's thread, or None where no two traces share one."""
+    def has_threads(self) -> bool:
+        return bool(np.bincount(self._thread).max() > 1)
+
+    def threads(self, reading: "Reading", weights: Numbers) -> Threads:
+        """Those that a contrast compares, given its weight for each cell."""
+        key = reading.segment, weights.tobytes(), reading.missing.tobytes()
+        if key not in self._threads:
+            compared = (weights != 0)[self.cell] & self.segments[reading.segment].traces
+            compared[reading.missing] = False
+            self._threads[key] = Threads(self._thread, self.cell, weights, compared)
+        return self._threads[key]
+
+    @cached_property
+    def _thread(self) -> Integers:
+        """A code for each trace's thread. A trace with none is its own."""
         codes, names = encode(self.rows["thread_id"])
         alone = codes == NONE
         sizes = np.bincount(codes + 1)[codes + 1]
@@ -81,8 +102,6 @@ class Traffic:
         group = 2 * self.profile + self.in_release
         varied = np.bincount(self.profile, ~alone & (sizes < np.bincount(group)[group])) > 0
         alone |= (~varied & (np.bincount(self.profile) >= _LEAST_LABELLED))[self.profile]
-        if (alone | (sizes == 1)).all():
-            return None
         return np.where(alone, len(names) + np.cumsum(alone), codes)
 
     def values(self, behaviour: Behaviour) -> Numbers:
@@ -95,14 +114,12 @@ class Traffic:
             values[self.values(Behaviour("tool_calls")) == 0] = np.nan
         return values
 
-    def reading(self, behaviour: Behaviour) -> "Reading":
+    def reading(self, behaviour: Behaviour, segment: int = 0) -> "Reading":
         """Kept, so ask only for the counters that get a closer look."""
-        if behaviour not in self._readings:
-            self._readings[behaviour] = Reading(self, behaviour, self.comparable_values(behaviour))
-        return self._readings[behaviour]
-
-    def cells_of(self, segment: int) -> Integers:
-        return np.flatnonzero(self.segments[segment].traces[self.cell_trace])
+        if (behaviour, segment) not in self._readings:
+            whole = self.reading(behaviour) if segment else Reading(self, behaviour, self.comparable_values(behaviour))
+            self._readings[behaviour, segment] = whole.within(segment)
+        return self._readings[behaviour, segment]
 
     def _side_sizes(self, groups: Integers) -> tuple[Numbers, Numbers]:
         released = np.asarray(np.bincount(groups, self.cell_size * self.cell_in_release), float)
@@ -123,6 +140,15 @@ class Reading:
     behaviour: Behaviour
     values: Numbers
     """NaN where a trace has none."""
+    segment: int = 0
+    whole: "Reading | None" = None
+    """With a segment, the reading of all traces that this one is a part of."""
+
+    def within(self, segment: int) -> "Reading":
+        """A segment of traffic is made of whole cells, and so needs no sums of its own."""
+        if self.traffic.segments[segment].is_traffic:
+            return self
+        return Reading(self.traffic, self.behaviour, self.values, segment, self)
 
     @property
     def is_share(self) -> bool:
@@ -130,16 +156,18 @@ class Reading:
 
     @cached_property
     def missing(self) -> Integers:
+        if self.whole:
+            return self.whole.missing[self._inside[self.whole.missing]]
         return np.flatnonzero(np.isnan(self.values))
 
     @cached_property
     def positive(self) -> Integers:
-        return np.flatnonzero(self.values > 0)
+        return self.whole.positive[self._kept] if self.whole else np.flatnonzero(self.values > 0)
 
     @cached_property
     def count(self) -> Numbers:
         """The traces with a value, by cell."""
-        size = self.traffic.cell_size
+        size = self.traffic.segment_sizes[self.segment]
         return size - np.bincount(self.traffic.cell[self.missing], minlength=len(size)) if len(self.missing) else size
 
     @cached_property
@@ -151,6 +179,8 @@ class Reading:
         """Of the positive values: the midrank in their profile, from 0 to 1, less the midrank of 0."""
         if self.is_share or not len(self.positive):
             return np.full(len(self.positive), 0.5)
+        if self.whole:
+            return self.whole.ranks[self._kept]
         traffic, level = self.traffic, self._positive_values.astype(np.int64)
         level = dense(level) + 1 if level.max() > 100 else level
         sizes = np.bincount(traffic.cell_profile, self.count)
@@ -182,9 +212,20 @@ class Reading:
 
     @cached_property
     def trace_ranks(self) -> Numbers:
+        if self.whole:
+            return self.whole.trace_ranks
         ranks = np.zeros(len(self.values))
         ranks[self.positive] = self.ranks
         return ranks
+
+    @property
+    def _inside(self) -> Flags:
+        return self.traffic.segments[self.segment].traces
+
+    @cached_property
+    def _kept(self) -> Integers:
+        """Which positive values of the whole are in the segment."""
+        return np.flatnonzero(self._inside[(self.whole or self).positive])
 
     @cached_property
     def _positive_values(self) -> Numbers:
