@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis import trees
 from behaviour_assets.analysis.arrays import NONE, Flags, Integers, encode, first_rows, flags, integers, pick, whole
 from behaviour_assets.analysis.merging import merge_repeats
-from behaviour_assets.model.inputs import SPAN_KINDS
+from behaviour_assets.model.inputs import SPAN_KINDS, SPANS
 from behaviour_assets.model.settings.counting import CountingSettings
 
 TRACE_RECORD = ""
@@ -33,10 +33,7 @@ class Spans:
 
     def __init__(self, deliveries: pa.Table, settings: CountingSettings) -> None:
         self.settings = settings
-        merged = merge_repeats(deliveries)
-        is_record = pc.equal(merged["span_id"], TRACE_RECORD)
-        self.trace_records = merged.filter(is_record)
-        self._table = merged.filter(pc.invert(is_record)) if len(self.trace_records) else merged
+        self._table, self.trace_records = _spans_and_records(merge_repeats(deliveries))
 
         trace, self.trace_ids = encode(self._table["trace_id"])
         start = integers(self._table["start"], 0)
@@ -117,3 +114,18 @@ class Spans:
         same_name = flags(pc.equal(self.tool_names(nested), self.tool_names(above)))
         other_input = flags(pc.not_equal(self.column("input_digest", nested), self.column("input_digest", above)))
         return nested[same_name & ~other_input]
+
+
+def _spans_and_records(merged: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """A turn of a conversation that was logged with no spans is still activity, so its record stands as its one span.
+
+    It has no release, since its steps are unknown and must not enter a sample.
+    """
+    is_record = flags(pc.equal(merged["span_id"], TRACE_RECORD))
+    if not is_record.any():
+        return merged, merged.slice(0, 0)
+    spans, records = merged.filter(~is_record), merged.filter(is_record)
+    has_spans = flags(pc.is_in(records["trace_id"], whole(spans["trace_id"])))
+    bare_turns = records.filter(~has_spans & flags(records["thread_id"].is_valid()))
+    stand_ins = SPANS.arrow(bare_turns.drop_columns(["release", "fallback_release"]))
+    return pa.concat_tables([spans, stand_ins]), records.filter(has_spans)

@@ -66,6 +66,12 @@ def test_a_trace_record_gives_fields_and_is_no_step():
     assert (trace["steps"], trace["duration"]) == (1, 3)
 
 
+def test_a_turn_with_no_spans_is_activity_in_its_thread_but_in_no_release():
+    turn = row("", None, seconds=4, release="1.0", fallback_release="x", thread_id="th")
+    counted = count_all([turn, row("", None, trace_id="no thread", release="1.0")])
+    assert [(t["thread_id"], t["duration"], t["release"]) for t in counted.values()] == [("th", 4, None)]
+
+
 def test_tags_are_united_and_the_root_wins_in_metadata():
     child = row("a", at=-1, tags='["b", "c"]', metadata='{"plan": "child", "node": "n"}')
     trace = count(root(tags='["a", "b"]', metadata='{"plan": "root"}'), child)
