@@ -14,10 +14,14 @@ _STREAMS_PER_PAGE = 6
 
 
 def home_page(visit: Visit) -> Context:
-    # The audit reads every trace and shares nothing with the other cards, so it runs beside them.
-    with ThreadPoolExecutor(1) as pool:
-        threads = pool.submit(_card, _threads, Visit(visit.project, visit.page, visit.query))
-        cards = {name: _card(read, visit) for name, read in _CARDS.items()} | {"threads": threads.result()}
+    # Alerts reuse the samples of the Behaviour card. The other two share nothing, so they run beside it.
+    with ThreadPoolExecutor() as pool:
+        beside = {
+            name: pool.submit(_card, read, Visit(visit.project, visit.page, visit.query))
+            for name, read in {"controls": _controls, "threads": _threads}.items()
+        }
+        cards = {"behaviour": _card(_behaviour, visit), "alerts": _card(_alerts, visit)}
+    cards |= {name: card.result() for name, card in beside.items()}
     return {**cards, "status": max(card["failure"].status if card["failure"] else 200 for card in cards.values())}
 
 
@@ -40,8 +44,9 @@ def _threads(visit: Visit) -> Context:
     return {"counts": state_counts(audit_threads(visit.reader))}
 
 
-_CARDS: dict[str, Callable[[Visit], Context]] = {
-    "behaviour": _behaviour,
-    "controls": lambda visit: {"results": evaluate_controls(visit.reader)},
-    "alerts": lambda visit: {"readings": readings(visit)},
-}
+def _controls(visit: Visit) -> Context:
+    return {"results": evaluate_controls(visit.reader)}
+
+
+def _alerts(visit: Visit) -> Context:
+    return {"readings": readings(visit)}
