@@ -12,14 +12,11 @@ from behaviour_assets.readers.values import mapping
 def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
     contexts = [mapping(context) for context in spans.get("context")]
     raw = RawSpans.of(
+        spans,
         conventions,
-        spans.places,
-        trace_ids=[context.get("trace_id") for context in contexts],
-        span_ids=[context.get("span_id") for context in contexts],
-        parent_ids=spans.get("parent_id"),
-        names=spans.get("name"),
-        starts=spans.get("start_time"),
-        ends=spans.get("end_time"),
+        [context.get("trace_id") for context in contexts],
+        [context.get("span_id") for context in contexts],
+        spans.get("parent_id"),
     )
     raw.attributes.put_each(map(mapping, spans.get("attributes")))
     raw.add_statuses(spans.get("status"))

@@ -49,7 +49,6 @@ FORMATS = (
     ),
     Format("Opik traces", opik.read_traces, "id start_time"),
     Format("Langfuse traces", langfuse.read_traces, "id timestamp observations|release|session_id|user_id|tags"),
-    Format("plain spans that are still running", plain.read_spans, "trace_id span_id start"),
     *_PLAIN,
 )
 _SIGNS_OF_DATA = frozenset({"traceid", "spanid", "threadid", "testrunid", "spans", "runtype"})

@@ -12,6 +12,7 @@ from behaviour_assets.readers.streams import Stream
 
 _BETWEEN = re.compile(rb"(?:[\s,\x00\x1e]++|\xef\xbb\xbf)*+")
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
+_NEAR = 64 * 1024
 _BRACE = ord("{")
 _BYTE_IN_MESSAGE = re.compile(r"\(byte (\d+)\)")
 _STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
@@ -46,8 +47,7 @@ class Documents:
     def __iter__(self) -> Iterator[tuple[int, int, Any]]:
         while self._to_next_document():
             line, before = self._line, self._read - len(self._buffer) + self._at
-            if not self._in_array:
-                yield from self._regular_documents()
+            yield from self._regular_items() if self._in_array else self._regular_documents()
             if self._read - len(self._buffer) + self._at == before and (found := self._scan()) is not None:
                 yield line, self._read - len(self._buffer) + self._at - before, found
         if self._in_array:
@@ -84,6 +84,21 @@ class Documents:
             line += buffer.count(b"\n", at, end) if is_pretty else 1
             at = min(end, len(buffer))
         self._at, self._line = at, line
+
+    def _regular_items(self) -> Iterator[tuple[int, int, Any]]:
+        """Most items of an array end where the next begins with the same key."""
+        buffer, view = self._buffer, memoryview(self._buffer)
+        opening = buffer[self._at : buffer.find(b":", self._at, self._at + 100) + 1]
+        while opening.startswith(b"{") and (following := buffer.find(opening, self._at + 1, self._at + _NEAR)) > 0:
+            comma = buffer.rfind(b",", self._at, following)
+            if comma < 0 or buffer[comma + 1 : following].strip():
+                return
+            try:
+                item = self._decode(view[self._at : comma])
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                return
+            yield self._line, following - self._at, item
+            self._move(following)
 
     def _scan(self) -> Any:
         """Lets the parser find where the document ends. None means that it is to be tried again."""

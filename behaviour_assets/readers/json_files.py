@@ -13,7 +13,20 @@ from behaviour_assets.readers.records import Origin, Place
 from behaviour_assets.readers.streams import Stream
 from behaviour_assets.readers.values import Json
 
-_PAGE_KEYS = ("data", "content", "traces", "runs", "spans", "observations", "scores", "threads", "items", "results")
+_PAGE_KEYS = (
+    "data",
+    "content",
+    "traces",
+    "runs",
+    "spans",
+    "observations",
+    "scores",
+    "threads",
+    "items",
+    "results",
+    "post",
+    "patch",
+)
 _OTHER_SIGNALS = ("resourceMetrics", "resource_metrics", "resourceProfiles")
 _GROWING_ENDINGS = (".jsonl", ".ndjson", ".log")
 _MOST_WRAPPERS = 3

@@ -33,7 +33,7 @@ def read_downloads(downloads: Records, conventions: Conventions) -> Iterator[Raw
 
 
 def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
-    raw = RawSpans.of(conventions, traces.places, trace_ids=traces.get("id"), starts=traces.get("timestamp"))
+    raw = RawSpans.of_trace_records(traces, conventions)
     _put_trace_fields(raw, traces)
     raw.attributes.put_columns({"@version": traces.get("version")})
     yield raw
@@ -89,16 +89,7 @@ def _objects(items: Any) -> list[Json]:
 
 def _observations(observations: Records, conventions: Conventions, *, has_trace_fields: bool) -> RawSpans:
     get = observations.get
-    raw = RawSpans.of(
-        conventions,
-        observations.places,
-        trace_ids=get("trace_id"),
-        span_ids=get("id"),
-        parent_ids=get("parent_observation_id"),
-        names=get("name"),
-        starts=get("start_time"),
-        ends=get("end_time"),
-    )
+    raw = RawSpans.of(observations, conventions, get("trace_id"), get("id"), get("parent_observation_id"))
     _put_trace_fields(raw, observations)
     columns = {
         "@kind": _kinds(get("type"), raw),

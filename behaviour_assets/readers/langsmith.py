@@ -6,7 +6,7 @@ from typing import Any
 
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.raw import RawSpans
-from behaviour_assets.readers.records import Records, Refusal, first_of
+from behaviour_assets.readers.records import Inner, Records, Refusal, first_of
 from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import canonical_scores
 from behaviour_assets.readers.usage import without_zeros
@@ -22,7 +22,7 @@ _USAGE_PLACES = (
 _MODEL_PLACES = (("llm_output", "model_name"), ("model",))
 
 
-def read_runs(runs: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
+def read_runs(runs: Records, conventions: Conventions) -> Iterator[Inner | RawSpans | Rows | Refusal]:
     """A run may come in two records, one for its start and one for its end."""
     get = runs.get
     parents = first_of(
@@ -30,16 +30,8 @@ def read_runs(runs: Records, conventions: Conventions) -> Iterator[RawSpans | Ro
     )
     own_if_root = [None if parent else run for run, parent in zip(get("id"), parents, strict=True)]
     orders = zip(get("start_time"), get("dotted_order"), strict=True)
-    raw = RawSpans.of(
-        conventions,
-        runs.places,
-        trace_ids=first_of(get("trace_id"), own_if_root),
-        span_ids=get("id"),
-        parent_ids=parents,
-        names=get("name"),
-        starts=[start or _start_in(order) for start, order in orders],
-        ends=get("end_time"),
-    )
+    raw = RawSpans.of(runs, conventions, first_of(get("trace_id"), own_if_root), get("id"), parents)
+    raw.starts = [start or _start_in(order) for start, order in orders]
     kinds = [kind.lower() if kind else None for kind in get("run_type")]
     metadata = first_of([mapping(extra).get("metadata") if extra else None for extra in get("extra")], get("metadata"))
     for row, (error, status) in enumerate(zip(get("error"), get("status"), strict=True)):
@@ -65,6 +57,7 @@ def read_runs(runs: Records, conventions: Conventions) -> Iterator[RawSpans | Ro
     _put_usage(raw, runs, kinds, metadata)
     yield raw
     yield from _averaged_feedback(runs, raw)
+    yield Inner(read_runs, runs.nested(listed(some) if some else None for some in get("child_runs"))[0])
 
 
 def read_feedback(feedback: Records, _: Conventions) -> Iterator[Rows | Refusal]:

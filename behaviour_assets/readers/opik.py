@@ -16,7 +16,8 @@ _OBJECTS = ("input", "output", "metadata", "usage", "error_info", "experiment")
 
 def read_exports(exports: Records, conventions: Conventions) -> Iterator[Inner | RawSpans | Rows | Refusal]:
     """A trace's file in the export folder."""
-    traces = Records.of([{**trace} for trace in exports.get("trace")], exports.places)
+    pairs = zip(exports.get("trace"), exports.get("project_name"), strict=True)
+    traces = Records.of([{"project_name": project, **trace} for trace, project in pairs], exports.places)
     yield from read_traces(traces, conventions)
     yield Inner(read_spans, exports.nested(exports.get("spans"))[0])
 
@@ -33,7 +34,7 @@ def read_export_rows(rows: Records, conventions: Conventions) -> Iterator[RawSpa
 
 def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
     """A trace's own usage and cost only total its spans, so they are left out."""
-    raw = RawSpans.of(conventions, traces.places, trace_ids=traces.get("id"), starts=traces.get("start_time"))
+    raw = RawSpans.of_trace_records(traces, conventions)
     _put_shared_fields(raw, traces)
     raw.attributes.put_columns({"@thread_id": traces.get("thread_id")})
     yield raw
@@ -42,16 +43,7 @@ def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans 
 
 def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
     get = spans.get
-    raw = RawSpans.of(
-        conventions,
-        spans.places,
-        trace_ids=get("trace_id"),
-        span_ids=get("id"),
-        parent_ids=get("parent_span_id"),
-        names=get("name"),
-        starts=get("start_time"),
-        ends=get("end_time"),
-    )
+    raw = RawSpans.of(spans, conventions, get("trace_id"), get("id"), get("parent_span_id"))
     _put_shared_fields(raw, spans)
     for row, error in enumerate(get("error_info")):
         if error := mapping(error):
@@ -75,13 +67,14 @@ def read_threads(threads: Records, _: Conventions) -> Iterator[Rows | Refusal]:
 
 
 def _put_shared_fields(raw: RawSpans, records: Records) -> None:
+    """The project goes by its id, since that is all that a thread names it by."""
     metadata = [mapping(given) for given in records.get("metadata")]
     raw.attributes.put_each(metadata)  # where attributes that came in through OpenTelemetry end up
     pairs = zip(records.get("experiment"), records.get("source"), strict=True)
     raw.attributes.put_columns(
         {
             "@metadata": [given or None for given in metadata],
-            "@project": records.get("project_name", "project_id"),
+            "@project": records.get("project_id", "project_name"),
             "@environment": records.get("environment"),
             "@experiment": [bool(experiment) or source in _EXPERIMENT_SOURCES or None for experiment, source in pairs],
             "@tags": records.get("tags"),
@@ -96,7 +89,7 @@ def _scores(owners: Records, **targets: Values) -> Iterator[Rows | Refusal]:
     if not of:
         return
     inherited = targets | {
-        "project": owners.get("project_name", "project_id"),
+        "project": owners.get("project_id", "project_name"),
         "end": owners.get("end_time", "start_time"),
     }
     inherited = {name: [values[row] for row in of] for name, values in inherited.items()}

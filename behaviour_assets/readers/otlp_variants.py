@@ -33,15 +33,9 @@ def _read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
 def flat_spans(spans: Records, conventions: Conventions) -> RawSpans:
     """Span objects as OTLP lays them out, however they are spelled."""
     raw = RawSpans.of(
-        conventions,
-        spans.places,
-        trace_ids=_ids(spans.get("trace_id")),
-        span_ids=_ids(spans.get("span_id")),
-        parent_ids=_ids(spans.get("parent_span_id")),
-        names=spans.get("name"),
-        starts=_integers(spans.get("start_time_unix_nano")),
-        ends=_integers(spans.get("end_time_unix_nano")),
+        spans, conventions, _ids(spans.get("trace_id")), _ids(spans.get("span_id")), _ids(spans.get("parent_span_id"))
     )
+    raw.starts, raw.ends = _integers(raw.starts), _integers(raw.ends)
     raw.read_times = nanoseconds
     raw.attributes.put_each(map(attribute_map, spans.get("attributes")))
     raw.add_statuses(spans.get("status"))

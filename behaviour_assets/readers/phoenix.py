@@ -17,14 +17,11 @@ _DEEPEST_KEY = 5
 
 def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
     raw = RawSpans.of(
+        spans,
         conventions,
-        spans.places,
-        trace_ids=_part(spans, "context", "trace_id"),
-        span_ids=_part(spans, "context", "span_id"),
-        parent_ids=spans.get("parent_id"),
-        names=spans.get("name"),
-        starts=spans.get("start_time"),
-        ends=spans.get("end_time"),
+        _part(spans, "context", "trace_id"),
+        _part(spans, "context", "span_id"),
+        spans.get("parent_id"),
     )
     for name in spans.columns:
         if not name.lower().startswith(_PREFIX):

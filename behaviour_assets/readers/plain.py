@@ -41,14 +41,7 @@ def read_spans(rows: Records, conventions: Conventions) -> Iterator[RawSpans | R
     yield from (Refusal(rows.places[row], cause) for row, cause in faults.items())
     rows = _without(rows, faults)
     raw = RawSpans.of(
-        conventions,
-        rows.places,
-        trace_ids=rows.get("trace_id"),
-        span_ids=rows.get("span_id"),
-        parent_ids=rows.get("parent_id", "parent_span_id"),
-        names=rows.get("name"),
-        starts=rows.get("start"),
-        ends=rows.get("end"),
+        rows, conventions, rows.get("trace_id"), rows.get("span_id"), rows.get("parent_id", "parent_span_id")
     )
     known = (*_OTHER_SPAN_COLUMNS.split(), *COUNT_COLUMNS, *AMOUNT_COLUMNS, "kind")
     raw.attributes.put_columns({f"@{name}": rows.get(name) for name in known if rows.has(name)})

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from behaviour_assets.readers.conventions import EVALUATION_PREFIXES, METADATA_PREFIXES, Conventions
-from behaviour_assets.readers.records import Place
+from behaviour_assets.readers.records import Place, Records
 from behaviour_assets.readers.timestamps import times
 from behaviour_assets.readers.values import Json, Values
 
@@ -95,12 +95,21 @@ class RawSpans:
         self.resources = Attributes(self.conventions)
 
     @classmethod
-    def of(cls, conventions: Conventions, places: Iterable[Place], **columns: Values) -> "RawSpans":
-        """From columns named as the fields above. Those left out are empty."""
-        places = list(places)
-        order = ("trace_ids", "span_ids", "parent_ids", "names", "starts", "ends")
-        lists: list[Any] = [list(columns.get(name) or [None] * len(places)) for name in order]
-        return cls(conventions, places, *lists, of_traces="span_ids" not in columns)  # type: ignore[misc]
+    def of(
+        cls, records: Records, conventions: Conventions, trace_ids: Values, span_ids: Values, parent_ids: Values
+    ) -> "RawSpans":
+        """Formats differ in how they name ids, and hardly at all in how they name the rest."""
+        starts = records.get("start_time_unix_nano", "start", "start_time")
+        ends = records.get("end_time_unix_nano", "end", "end_time")
+        columns: tuple[Any, ...] = trace_ids, span_ids, parent_ids, records.get("name"), starts, ends
+        return cls(conventions, list(records.places), *columns)
+
+    @classmethod
+    def of_trace_records(cls, traces: Records, conventions: Conventions) -> "RawSpans":
+        nothing, starts = [None] * len(traces), traces.get("start_time", "timestamp")
+        raw = cls.of(traces, conventions, traces.get("id"), nothing, nothing)
+        raw.starts, raw.of_traces = list(starts), True
+        return raw
 
     def __len__(self) -> int:
         return len(self.places)

@@ -76,6 +76,7 @@ def test_tags_and_metadata(reading):
 
 
 def test_a_missing_column_is_named(reading):
+    assert "spans also needs end" in reading("trace_id,span_id,start,stop\nt,s,1,2\n", "a.csv").causes[0][1]
     assert "scores also needs time" in reading("name,value,thread_id\na,1,t\n", "a.csv").causes[0][1]
 
 

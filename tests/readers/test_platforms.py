@@ -153,6 +153,12 @@ def test_langsmith_newer_runs_and_hidden_inputs(reading):
     assert reading(run, release_key="build").spans[0]["release"] == "7"
 
 
+def test_langsmith_runs_inside_their_parents(reading):
+    run = {"id": "a", "trace_id": "a", "run_type": "chain", "start_time": ISO_START}
+    child = run | {"id": "b", "parent_run_id": "a", "child_runs": [run | {"id": "c", "parent_run_id": "b"}]}
+    assert [row["span_id"] for row in reading(run | {"child_runs": [child]}).spans] == ["a", "b", "c"]
+
+
 def test_langsmith_feedback_and_its_averages(reading):
     base = {"id": "1", "modified_at": ISO_START, "trace_id": "t"}
     records = [

@@ -147,7 +147,7 @@ def test_mlflow(tmp_path):
         os.environ |= {"MLFLOW_TRACKING_URI": "http://127.0.0.1:9"}
         os.environ |= {"MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
         import mlflow
-        from mlflow.entities import AssessmentSource, Feedback
+        from mlflow.entities import AssessmentSource, Feedback, MlflowExperimentLocation
         from mlflow.tracing.export.mlflow_v3 import MlflowV3SpanExporter
         from mlflow.tracing.trace_manager import InMemoryTraceManager
 
@@ -157,6 +157,7 @@ def test_mlflow(tmp_path):
                 trace.info.assessments = [Feedback(name="good", value=True, source=AssessmentSource("HUMAN", "a"))]
                 open("trace.json", "w").write(trace.to_json())
 
+        mlflow.tracing.set_destination(MlflowExperimentLocation("1"))
         with patch.object(MlflowV3SpanExporter, "export", keep):
             with mlflow.start_span("bot", "AGENT"):
                 mlflow.update_current_trace(tags={"version": "2.10"}, metadata={"mlflow.trace.session": "th"})
