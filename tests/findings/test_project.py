@@ -99,3 +99,15 @@ def test_the_asset_holds_each_day_as_it_was_and_follows_late_traces_and_settings
     strict = Project(project.home, Settings(findings={"least_effect": 500}), clock=project.clock)
     strict.run(tmp_path / "traces")
     assert stored(strict)["status"].tolist() == ["no_baseline", "unchanged", "unchanged"]
+
+
+def test_a_fault_that_one_agent_alone_can_have_is_told_of_that_agent(tmp_path):
+    def release(name, start, error):
+        failing = runs(
+            name, 90, start, agent="shop", tools=lambda n: [{"tool": "pay", "error": error if n % 2 else None}]
+        )
+        return failing + runs(name, 30, start, agent="chat", thread=lambda n: f"{name}-{n // 3}")
+
+    found = load(tmp_path, release("1.0", T0, None) + release("2.0", T0 + DAY, "TimeoutError")).explain()
+    assert [story.segment for story in found.stories] == ["agent:shop"]
+    assert "45 of 90 runs have a tool error: a timeout (0% to 50%)" in found.stories[0].text

@@ -200,5 +200,5 @@ class _Planting:
         """Counts grow in proportion, and are rounded by lot. Where nearly all are 0, any run may gain."""
         after = self._after
         if COUNTERS[self._behaviour.counter].kind == "share":
-            return np.maximum(after, self._luck < rise / _RISES[-1])
+            return np.asarray(np.maximum(after, self._luck < rise / _RISES[-1]))
         return np.asarray(np.floor(after + rise * (after if np.nanmean(after) >= 1 else 0.5) + self._luck))

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -93,6 +93,12 @@ class Evidence:
             whole = 1 / sampling**2 + of_time
             deviates.append(_student_to_normal(whole**-0.5, freedom * (whole / max(of_time, 1e-12 * whole)) ** 2))
         return min(deviates)
+
+    def also_outside(self, traces: Flags) -> bool:
+        """True if the cells outside a segment of traffic lean the same way, however weakly."""
+        outside = ~traces[self.reading.traffic.cell_trace[self.cells]]
+        rest = replace(self, cells=self.cells[outside], strata=self.strata[outside], roles=self.roles[outside])
+        return bool(outside.any()) and self.direction * rest._rank_z >= 1
 
     def shows(self, least_effect: float, threshold: float) -> bool:
         """The cheap questions come first."""

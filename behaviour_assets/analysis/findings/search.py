@@ -92,7 +92,8 @@ def find_supporting(lead: Move, screen: Screen, limits: Limits, known: set[Behav
     These need less evidence. They cannot raise a false alarm, since there is none without a lead.
     """
     traffic = lead.evidence.reading.traffic
-    traces = traffic.segments[lead.segment].traces & traffic.in_release
+    # On the side where the lead is higher, since on the other it may not vary at all.
+    traces = traffic.segments[lead.segment].traces & (traffic.in_release == (lead.evidence.direction > 0))
     moves = []
     for column in np.flatnonzero(np.abs(screen.z[lead.segment]) >= _SUPPORTING_Z):
         if (behaviour := screen.behaviours[column]) not in known:

@@ -135,7 +135,7 @@ def _unevenness(tagged: Flags, *groupings: Integers | Flags) -> float:
         sizes = np.bincount(groups)
         excess = np.bincount(groups, tagged) - mean * sizes
         chi_square = share(dot(excess, share(excess, sizes)), mean * (1 - mean))
-        deviates.append(np.sqrt(2 * chi_square) - np.sqrt(max(0, 2 * np.count_nonzero(sizes) - 3)))
+        deviates.append(np.sqrt(2 * chi_square) - np.sqrt(max(0, 2 * int(np.count_nonzero(sizes)) - 3)))
     return float(max(deviates))
 
 

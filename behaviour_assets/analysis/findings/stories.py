@@ -7,6 +7,8 @@ from behaviour_assets.analysis.findings.screen import Screen
 from behaviour_assets.analysis.findings.search import NEARLY, Limits, Move, find_moves, find_supporting, to_finding
 from behaviour_assets.analysis.findings.traffic import Traffic
 
+_AS_STRONG = 0.9
+
 
 def tell_stories(traffic: Traffic, screen: Screen, limits: Limits) -> list[Story]:
     """The weightiest first, by evidence and by size. Every finding is in one story."""
@@ -38,23 +40,41 @@ def group_moves(moves: list[Move]) -> list[tuple[list[Move], list[Move]]]:
     """Each group has the moves of one segment, and the echoes of those counters in segments that overlap it.
 
     A change confined to a segment is stronger there than in the whole, which dilutes it, and a change everywhere
-    is strongest in the whole. So the strongest move names the segment.
+    is strongest in the whole. So the strongest move names the segment, unless it all comes from a part of it.
     """
     rest, groups = _strongest_first(moves), []
     while rest:
-        lead = rest[0]
+        lead = _narrowed(rest[0], rest)
         near = _overlapping(rest, lead)
         best = {move.behaviour: move.evidence.sampling_z for move in reversed(near)}
-        own = [
+        own = [lead] + [
             move
             for move in near
-            if move.segment == lead.segment and move.evidence.sampling_z >= NEARLY * best[move.behaviour]
+            if move is not lead
+            and move.segment == lead.segment
+            and move.evidence.sampling_z >= NEARLY * best[move.behaviour]
         ]
         told = {move.way for move in own}
         echoes = [move for move in near if move.segment != lead.segment and move.way in told]
         groups.append((own, echoes))
         rest = [move for move in rest if move not in own and move not in echoes]
     return groups
+
+
+def _narrowed(lead: Move, moves: list[Move]) -> Move:
+    """A counter that other traffic never has is as strong in the whole as where it moved."""
+    segments = lead.evidence.reading.traffic.segments
+    for move in moves:
+        part = segments[move.segment]
+        if (
+            move.way == lead.way
+            and move.evidence.sampling_z >= _AS_STRONG * lead.evidence.sampling_z
+            and part.is_traffic
+            and part.traces.sum() < segments[lead.segment].traces.sum()
+            and not lead.evidence.also_outside(part.traces)
+        ):
+            lead = move
+    return lead
 
 
 def _overlapping(moves: list[Move], lead: Move) -> list[Move]:
@@ -65,8 +85,4 @@ def _overlapping(moves: list[Move], lead: Move) -> list[Move]:
 
 
 def _strongest_first(moves: list[Move]) -> list[Move]:
-    """Of equals, the narrowest: a tool that one agent alone uses is as strong there as in the whole."""
-    return sorted(
-        moves,
-        key=lambda move: (-round(move.evidence.sampling_z, 6), move.evidence.reading.count[move.evidence.cells].sum()),
-    )
+    return sorted(moves, key=lambda move: -move.evidence.sampling_z)
