@@ -18,6 +18,7 @@ from behaviour_assets.model.settings.findings import FindingOptions
 from behaviour_assets.model.times import HOUR, MINUTE
 from benchmarks import findings as study
 from benchmarks.findings_simulator import FIRST_HOUR, World, comparison_of, draw, draw_pair
+from benchmarks.findings_week import WEEK, hours_worth_a_look
 
 pytestmark = pytest.mark.filterwarnings("error")
 DEFAULTS = FindingOptions()
@@ -235,3 +236,14 @@ def test_a_change_under_one_model_is_found_there_with_its_own_means():
     assert (lead.counter, lead.segment, lead.traces) == ("steps", "model:small", (models[1] == "small").sum())
     assert lead.mean == pytest.approx(steps[models[1] == "small"].mean())
     assert lead.reference_mean == pytest.approx(np.asarray(old.rows["steps"])[models[0] == "small"].mean())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", [{"calls": 1.085}, {"errors": (1, 1, 2)}, {"step": (100, 1.25)}])
+def test_the_studys_short_cut_passes_over_no_hour_with_a_report(change):
+    whole = pair(study.STEADY, **change)
+    looks = {hour: study.until(whole.sample, WEEK + hour) for hour in range(1, WEEK + 1)}
+    found = {hour: explain(replace(whole, sample=sample), DEFAULTS, ()) for hour, sample in looks.items()}
+    reported = {hour for hour, each in found.items() if each.findings or each.steps}
+    assert reported
+    assert reported <= set(hours_worth_a_look(whole)) < set(looks)
