@@ -19,6 +19,7 @@ from behaviour_assets.model.locations import locate
 from behaviour_assets.model.results import COUNTER_TABLE
 from behaviour_assets.model.times import DAY, day_text, iso, parse_day
 from behaviour_assets.model.wording import counted
+from behaviour_assets.readers.contract import PASSED_OVER
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,9 @@ class Run:
         index, records = reader.index, sorted(file_records(reader.snapshot, self.files).values())
         named = {locate(location)[1] for location in self.locations}
         # Passing over a README in a folder is a courtesy; a file that was asked for by name must be data.
-        not_data = {r.url: r.note for r in records if r.note and r.url in named and r.offset == r.size > 0}
+        not_data = {
+            r.url: r.note for r in records if r.url in named and r.size and (r.note or "").startswith(PASSED_OVER)
+        }
         fresh = index[(index["settles_at"] > reader.now) & (index["release"] != NO_RELEASE)]
         waiting = reader.snapshot.read(
             COUNTER_TABLE,

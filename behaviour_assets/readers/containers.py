@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 
 from behaviour_assets.readers import limits, parquet_files
+from behaviour_assets.readers.contract import PASSED_OVER
 from behaviour_assets.readers.csv_files import find_header, read_csv
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.json_files import read_json
@@ -34,7 +35,7 @@ def read_stream(stream: Stream, file: pa.NativeFile, origin: Origin, intake: Int
     head, name = stream.head, PurePosixPath(origin.piece.file.url.lower())
     endings = set(name.suffixes)
     if name.suffix in _PROSE_ENDINGS or name.stem in ("readme", "license", "licence"):
-        intake.note(origin, "passed over: not a data file")
+        intake.note(origin, f"{PASSED_OVER}not a data file")
     elif refusal := next((cause for ending, cause in _UNOPENED.items() if ending in name.suffixes[-2:]), None):
         raise UnreadableError(refusal)
     elif head.startswith(parquet_files.MAGIC):
@@ -52,7 +53,7 @@ def read_stream(stream: Stream, file: pa.NativeFile, origin: Origin, intake: Int
 def _read_other_text(stream: Stream, endings: set[str], origin: Origin, intake: Intake) -> Iterator[int]:
     head = stream.head
     if not head.removeprefix(b"\xef\xbb\xbf").strip() and len(head) < limits.HEAD_BYTES:
-        intake.note(origin, "passed over: it is empty")
+        intake.note(origin, f"{PASSED_OVER}it is empty")
     elif head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UnreadableError("the text is UTF-16; save the file as UTF-8")
     elif _JSON_LINE.search(head) and not endings & _TABLE_ENDINGS:
@@ -68,7 +69,7 @@ def _read_other_text(stream: Stream, endings: set[str], origin: Origin, intake: 
     elif endings & _DATA_ENDINGS:
         raise UnreadableError(stream.damage or "not OTLP, JSON, CSV or Parquet")
     else:
-        intake.note(origin, "passed over: not a data file")
+        intake.note(origin, f"{PASSED_OVER}not a data file")
 
 
 def _whole(stream: Stream) -> bytes:

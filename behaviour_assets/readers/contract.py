@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+PASSED_OVER = "passed over: "
+"""Begins the note on a file that is not data at all."""
+
 
 class SourceFile(NamedTuple):
     url: str

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from behaviour_assets.readers import console, formats, limits, otlp_json
+from behaviour_assets.readers.contract import PASSED_OVER
 from behaviour_assets.readers.intake import Intake, Reader
 from behaviour_assets.readers.json_documents import CutShort, Documents, Fault
 from behaviour_assets.readers.limits import UnreadableError
@@ -128,7 +129,7 @@ class _JsonFile:
         is_one_document = len({place[1] for place, _ in self._unknown}) == 1 and not self._origin.piece.start
         is_a_log = self._origin.piece.file.url.endswith(_GROWING_ENDINGS)
         if not self.known and not self._stray and is_one_document and not is_a_log:
-            self._intake.note(self._origin, "passed over: a JSON document that holds no traces or scores")
+            self._intake.note(self._origin, f"{PASSED_OVER}a JSON document that holds no traces or scores")
             return
         for place, cause in self._unknown + self._stray:
             self._intake.reject(place, cause)
