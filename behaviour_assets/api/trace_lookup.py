@@ -15,10 +15,12 @@ from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.parquet import DataFile
 from behaviour_assets.store.snapshot import Snapshot, matching
+from behaviour_assets.store.tables import STORED_SPANS
 
 TRACE_FIELDS = COUNTER_TABLE.schema.names
 
 _ROWS_AT_ONCE = 500_000
+_DAYS_SEARCHED_FOR_A_SPAN = 30
 
 
 def traces_between(
@@ -36,6 +38,21 @@ def rows_where(snapshot: Snapshot, table: Table, columns: Sequence[str] | None, 
     packs = list(packed(snapshot.files(table), lambda file: file.rows, _ROWS_AT_ONCE))
     parts = (matching(snapshot.folder.read(table, some, columns), where) for some in packs)
     return pa.concat_tables(parts) if packs else snapshot.read(table, columns)
+
+
+def with_traces_of_spans(snapshot: Snapshot, scores: pa.Table, until: int) -> pa.Table:
+    """Some scores name only a span. The latest day that has its id decides, if one trace does."""
+    wanted = pc.unique(scores["span_id"].filter(scores["trace_id"].is_null())).drop_null()
+    trace_ids = scores["trace_id"]
+    for day in range(until // DAY, until // DAY - _DAYS_SEARCHED_FOR_A_SPAN, -1):
+        if not len(wanted):
+            break
+        spans = snapshot.read(STORED_SPANS, ["span_id", "trace_id"], {day}, pc.field("span_id").isin(wanted))
+        owners = spans.group_by("span_id").aggregate([("trace_id", "min"), ("trace_id", "max")])
+        only = pc.if_else(pc.equal(owners["trace_id_min"], owners["trace_id_max"]), owners["trace_id_min"], None)
+        trace_ids = pc.coalesce(trace_ids, only.take(pc.index_in(scores["span_id"], owners["span_id"])))
+        wanted = wanted.filter(pc.invert(pc.is_in(wanted, owners["span_id"])))
+    return scores.set_column(scores.column_names.index("trace_id"), "trace_id", trace_ids)
 
 
 def traces_named(

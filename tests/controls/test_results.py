@@ -1,5 +1,6 @@
 """What a control says where data is missing, odd or at the threshold."""
 
+import json
 import re
 
 import pytest
@@ -9,7 +10,7 @@ from behaviour_assets import Settings
 from behaviour_assets.api.controls import evaluate_controls
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.scores import read_scores
-from behaviour_assets.model.times import DAY, HOUR, MINUTE, SECOND
+from behaviour_assets.model.times import DAY, HOUR, MINUTE, SECOND, iso
 from behaviour_assets.store.tables import STORED_SPANS
 from tests.controls.plain import AT, project_with, root, take_in, with_settings
 from tests.traces import add, load, run, trace_id
@@ -101,6 +102,17 @@ def test_a_span_takes_labels_from_its_root_and_not_from_a_sibling(tmp_path):
     project = project_with(tmp_path, spans)
     counts = {"tag:canary": 3, "tag:slow": 1, "-tag:slow": 2, "metadata.plan:pro": 2, "metadata.step:rerank": 1}
     assert {cut: result(project, "span", "span_count", cut=cut).value for cut in counts} == counts
+
+
+def test_a_score_that_names_only_a_span_finds_its_trace(tmp_path):
+    spans = [root("a", NOON - 3 * DAY), child("a", "own", NOON - 3 * DAY), root("b", NOON - 3 * DAY)]
+    project = project_with(tmp_path, spans)
+    note = {"name": "quality", "annotator_kind": "LLM", "updated_at": iso(NOON)}
+    notes = [note | {"span_id": span, "result": {"score": value}} for span, value in {"own": 1, "root": 0}.items()]
+    (tmp_path / "phoenix.json").write_text(json.dumps(notes))
+    assert not project.run(tmp_path / "phoenix.json").rejects
+    assert result(project, "metric", "avg_score", source="span").value == 0.5
+    assert result(project, "metric", "avg_score", source="span", cut="release:1").value == 1
 
 
 def test_include_keeps_traces_and_their_scores_out(shop):

@@ -37,3 +37,12 @@ def test_a_thread_is_verified_again_only_by_a_score_of_its_new_turn(tmp_path):
     kept = project.thread_history("order-1042")
     assert kept["state"].tolist() == expected
     assert kept["score"].tolist()[2:] == [0.9, 0.9, 0.9, 0.8]
+
+
+def test_a_turn_that_was_logged_with_no_spans_is_activity(tmp_path):
+    for number, page in enumerate([*STORY["first turn"], *STORY["scored"], STORY["second turn"][0]]):
+        (tmp_path / f"{number}.json").write_text(json.dumps(page))
+    project = Project(tmp_path / "home", Settings(), clock=Clock())
+    assert not project.run(*tmp_path.glob("*.json")).rejects
+    thread = project.threads().iloc[0]
+    assert (thread["state"], thread["turns"], thread["last_turn"].value) == ("score_stale", 2, START + 30 * MINUTE)

@@ -27,7 +27,7 @@ from behaviour_assets.store.snapshot import Snapshot
 
 _STAGE = THREAD_AUDIT.name
 _LOOKED_AT, _FAULTY = f"{_STAGE} looked at", f"{_STAGE} cannot apply "
-_THREADS_AT_ONCE = 500_000
+_THREADS_AT_ONCE = 350_000
 _STEP = MINUTE
 """With steady traffic some thread changes every second, so the clock's changes are recorded in steps."""
 _ASKED_AGAIN_FOR = DAY
@@ -38,14 +38,15 @@ def audit_days(work: Work, cells: set[Cell]) -> set[Cell]:
         return set()
     writer, today = work.writer, work.now // DAY
     days = {cell.day for cell in cells if cell.day <= today}
+    touched = set(days)
     faults = {name: mark for name, mark in writer.manifest.marks.items() if name.startswith(_FAULTY)}
     if faults:  # what a faulty policy skipped is still to do
         days |= {file.day or 0 for file in writer.files(COUNTER_TABLE, range(today + 1))}
         writer.manifest.marks = {name: mark for name, mark in writer.manifest.marks.items() if name not in faults}
-    touched = {cell.day for cell in cells if cell.day <= today}
-    for some in packed(_ids_to_look_at(work, sorted(days)), len, _THREADS_AT_ONCE):
-        if len(ids := pc.unique(pa.concat_arrays(some))):
-            touched |= _look(work, ids)
+    ids = pc.unique(pa.chunked_array(list(_ids_to_look_at(work, sorted(days))), pa.string()))
+    for first in range(0, len(ids), _THREADS_AT_ONCE):
+        work.progress("Auditing threads", first, len(ids))
+        touched |= _look(work, ids.slice(first, _THREADS_AT_ONCE))
     mark_seen(writer, _STAGE)
     writer.manifest.marks[_LOOKED_AT] = work.now
     ahead = writer.read(COUNTER_TABLE, ["start"], range(today, 2**31), pc.field("start") > work.now)["start"]
