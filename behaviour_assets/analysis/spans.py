@@ -81,11 +81,14 @@ class Spans:
 
     @cached_property
     def error(self) -> Flags:
-        failed = flags(self._table["error"])[self._order]
-        rows = np.flatnonzero(failed)
-        bare_type = pc.replace_substring_regex(self.column("error_type", rows), r"^.*\.", "")
+        return self.failures(self._table)[self._order]
+
+    def failures(self, rows: pa.Table) -> Flags:
+        """Which of some rows have an error that is not control flow."""
+        failed = flags(rows["error"]).copy()
+        bare_type = pc.replace_substring_regex(rows["error_type"].filter(failed), r"^.*\.", "")
         control_flow = [name.rpartition(".")[2] for name in self.settings.control_flow_errors]
-        failed[rows[flags(pc.is_in(bare_type, pa.array(control_flow, pa.string())))]] = False
+        failed[failed] = ~flags(pc.is_in(bare_type, pa.array(control_flow, pa.string())))
         return failed
 
     def tool_names(self, rows: Integers) -> pa.Array:

@@ -70,7 +70,7 @@ def assemble_traces(spans: Spans, usage: Usage) -> pa.Table:
         "settles_at": end + np.where(finished, settings.settle, max(settings.settle, settings.settle_without_root)),
         "experiment": (spans.count(flags(spans.column("experiment"))) > 0)
         | flags(pick(spans.trace_records["experiment"], record)),
-        "has_error": spans.count(spans.error) > 0,
+        "has_error": (spans.count(spans.error) > 0) | np.append(spans.failures(spans.trace_records), False)[record],
         "steps": np.diff(leaders, append=len(spans)),
         "duration": (end - start) / SECOND,
         "models": distinct_lists(spans.trace[with_model], spans.column("model", with_model), count),

@@ -2,27 +2,17 @@
 
 from collections.abc import Collection
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis.scores import merge_scores
-from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.model.inputs import SCORES
-from behaviour_assets.model.times import DAY, END_OF_TIME
+from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import Snapshot
 from behaviour_assets.store.tables import STORED_INPUTS
 
 REVIEW_PREFIX = "behaviour-review."
 STORED_SCORES = STORED_INPUTS[SCORES.name]
-
-
-def read_scores(
-    reader: StoredHistory, since: int = 0, until: int = END_OF_TIME, names: Collection[str] | None = None
-) -> pd.DataFrame:
-    """The scores given in a range, each once. Reviews of detections are left out unless they are among `names`."""
-    named = None if names is None else pc.field("name").isin(pa.array(names, pa.string()))
-    return SCORES.frame(stored_scores(reader.snapshot, since, until, named, reviews=names or ()))
 
 
 def stored_scores(

@@ -45,10 +45,6 @@ def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans | 
     get = spans.get
     raw = RawSpans.of(spans, conventions, get("trace_id"), get("id"), get("parent_span_id"))
     _put_shared_fields(raw, spans)
-    for row, error in enumerate(get("error_info")):
-        if error := mapping(error):
-            raw.add_failure(row, error.get("message") or error.get("traceback"))
-            raw.attributes.put(row, {"@exception_type": error.get("exception_type")})
     raw.attributes.put_columns(
         {
             "@kind": get("type"),
@@ -70,6 +66,10 @@ def _put_shared_fields(raw: RawSpans, records: Records) -> None:
     """The project goes by its id, since that is all that a thread names it by."""
     metadata = [mapping(given) for given in records.get("metadata")]
     raw.attributes.put_each(metadata)  # where attributes that came in through OpenTelemetry end up
+    for row, error in enumerate(records.get("error_info")):
+        if error := mapping(error):
+            raw.add_failure(row, error.get("message") or error.get("traceback"))
+            raw.attributes.put(row, {"@exception_type": error.get("exception_type")})
     pairs = zip(records.get("experiment"), records.get("source"), strict=True)
     raw.attributes.put_columns(
         {

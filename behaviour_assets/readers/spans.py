@@ -38,14 +38,13 @@ def canonical_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
         "tags": labels.json_column(tags, len(raw)),
         "metadata": labels.json_column(labels.kept_metadata(fields.metadata, inputs, outputs), len(raw)),
     }
-    faults = {}
     if not raw.of_traces:
         columns |= _own_columns(raw, fields, columns["agent"]) | usage_columns(fields, len(raw))
-        columns |= _tool_columns(fields, columns["name"], inputs) | _error_columns(fields, outputs)
-        end = raw.read_times(raw.ends)
-        faults["the end is not a time"] = _unread(raw.ends, end)
-        # Clocks get stepped back while a span runs. It then has no length, and still counts.
-        columns["end"] = pc.max_element_wise(end, columns["start"], skip_nulls=False)
+        columns |= _tool_columns(fields, columns["name"], inputs)
+    end = raw.read_times(raw.ends)
+    # Clocks get stepped back while a span runs. It then has no length, and still counts.
+    columns |= {"end": pc.max_element_wise(end, columns["start"], skip_nulls=False), **_error_columns(fields, outputs)}
+    faults = {"the end is not a time": _unread(raw.ends, end)}
     yield from checked(SPANS, columns, raw.places, faults)
 
 

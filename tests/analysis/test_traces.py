@@ -63,7 +63,8 @@ def test_a_trace_record_gives_fields_and_is_no_step():
     record = row("", None, at=-50, release="1.0", thread_id="th", experiment=True, tags='["x"]')
     trace = count(record, root(seconds=3))
     assert (trace["release"], trace["thread_id"], trace["experiment"], trace["tags"]) == ("1.0", "th", True, '["x"]')
-    assert (trace["steps"], trace["duration"]) == (1, 3)
+    assert (trace["steps"], trace["duration"], trace["has_error"]) == (1, 3, False)
+    assert count(record | {"error": True}, root())["has_error"]
 
 
 def test_a_turn_with_no_spans_is_activity_in_its_thread_but_in_no_release():

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from behaviour_assets import Settings
 from behaviour_assets.api.controls import evaluate_controls
 from behaviour_assets.api.reader import Reader
-from behaviour_assets.api.scores import read_scores
+from behaviour_assets.api.scores import stored_scores
 from behaviour_assets.model.times import DAY, HOUR, MINUTE, SECOND, iso
 from behaviour_assets.store.tables import STORED_SPANS
 from tests.controls.plain import AT, project_with, root, take_in, with_settings
@@ -137,7 +137,7 @@ def test_a_stale_thread_score_is_left_out_in_its_own_project_alone(tmp_path):
     take_in(project, [root("again", NOON + 2 * MINUTE, thread_id="t", project="shop")])
     assert result(project, "metric", "avg_score", source="thread").value == 0.5
     assert result(project, "metric", "avg_score", source="thread", at=NOON + 90 * SECOND).value == 0.7
-    assert sorted(read_scores(Reader(project))["value"]) == [0.5, 0.9]
+    assert sorted(stored_scores(project.store.snapshot(), 0, AT)["value"].to_pylist()) == [0.5, 0.9]
 
 
 def test_experiments_are_test_runs_and_reviews_count_only_by_name(tmp_path):

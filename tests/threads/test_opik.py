@@ -46,3 +46,4 @@ def test_a_turn_that_was_logged_with_no_spans_is_activity(tmp_path):
     assert not project.run(*tmp_path.glob("*.json")).rejects
     thread = project.threads().iloc[0]
     assert (thread["state"], thread["turns"], thread["last_turn"].value) == ("score_stale", 2, START + 30 * MINUTE)
+    assert thread["last_activity"].value == START + 31 * MINUTE
