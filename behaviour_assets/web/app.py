@@ -10,12 +10,12 @@ from threading import Semaphore
 import pandas as pd
 import uvicorn
 from starlette.applications import Starlette
-from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from behaviour_assets.api.links import page_path
 from behaviour_assets.api.project import Project
@@ -99,9 +99,14 @@ def serve(open_project: Callable[[], Project], access: Access, port: int, on_rea
         listener = socket.create_server((access.host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     except OSError as error:
         raise BehaviourError(f"cannot listen: {error.strerror}; choose another --port or --host") from None
-    config = uvicorn.Config(
-        create_app(open_project, access), log_level="warning", ws="none", server_header=False, proxy_headers=False
-    )
+    pages = create_app(open_project, access)
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        await pages(scope, receive, send)
+        # A reader refers to itself, so without this its samples would pile up until Python next looks for cycles.
+        gc.collect()
+
+    config = uvicorn.Config(answer, log_level="warning", ws="none", server_header=False, proxy_headers=False)
     gc.freeze()  # so that the collection after each request does not go through every imported module
     with listener:
         on_ready(f"http://{f'[{access.host}]' if is_ipv6 else access.host}:{listener.getsockname()[1]}/")
@@ -114,12 +119,9 @@ def _page_name(request: Request) -> str:
 
 def _or_failure(answer: Callable[[Request], Response], request: Request) -> Response:
     try:
-        response = answer(request)
+        return answer(request)
     except Exception as error:
-        response = _failure_page(request, error)
-    # A reader refers to itself, so without this its samples would pile up until Python next looks for cycles.
-    response.background = BackgroundTask(gc.collect)
-    return response
+        return _failure_page(request, error)
 
 
 def _failure_page(request: Request, error: Exception) -> Response:
