@@ -40,11 +40,7 @@ class StoredHistory:
     def __init__(self, snapshot: Snapshot, left_out: Collection[str] = ()) -> None:
         """The columns that are `left_out` are not read, and come as nulls."""
         self.snapshot = snapshot
-        self._left_out = left_out
-        self._columns = tuple(name for name in COUNTER_TABLE.schema.names if name not in left_out)
-        self._cache: OrderedDict[Hashable, tuple[pa.Table, int]] = OrderedDict()
-        self._cached_bytes = 0
-        self._files: dict[tuple[str, tuple[str, ...]], pa.Table] = {}
+        self.stretches = _Loader(snapshot, left_out)
 
     @cached_property
     def index(self) -> pd.DataFrame:
@@ -61,8 +57,19 @@ class StoredHistory:
         spans = zip((rows["day_start"] // DAY).tolist(), (rows["last_end"] // DAY).tolist(), strict=True)
         return {day for first, last in spans for day in range(first, last + 1)}
 
-    def stretches(self, cell: Cell, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """See `analysis.history.Loader`."""
+
+class _Loader:
+    """An `analysis.history.Loader`. It knows nothing of its owner, so that its tables are freed as soon as that is."""
+
+    def __init__(self, snapshot: Snapshot, left_out: Collection[str]) -> None:
+        self.snapshot = snapshot
+        self._left_out = left_out
+        self._columns = tuple(name for name in COUNTER_TABLE.schema.names if name not in left_out)
+        self._cache: OrderedDict[Hashable, tuple[pa.Table, int]] = OrderedDict()
+        self._cached_bytes = 0
+        self._files: dict[tuple[str, tuple[str, ...]], pa.Table] = {}
+
+    def __call__(self, cell: Cell, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         files = sorted(self.snapshot.files(COUNTER_TABLE, {cell.day}), key=lambda file: file.bounds["start"])
         names = self._columns if columns is None else tuple(dict.fromkeys([*_FILTERED_BY, *columns]))
         wanted = of_release(cell.release) & _MAY_BE_SAMPLED
