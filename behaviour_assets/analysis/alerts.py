@@ -1,12 +1,14 @@
 """The value of a Behaviour drift rule: the largest band ratio among the counters that it watches."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from behaviour_assets.analysis.bands import CounterVerdict
+from behaviour_assets.analysis.bands import CounterVerdict, set_bands
 from behaviour_assets.analysis.findings.explanation import Explanation
 from behaviour_assets.analysis.findings.results import Note, Story
 from behaviour_assets.analysis.incidents import Reading
 from behaviour_assets.analysis.verdicts import Verdict
+from behaviour_assets.model.counters import Behaviour
 from behaviour_assets.model.settings.alerts import DriftRule
 from behaviour_assets.model.wording import counted, figure, ratio_text
 
@@ -62,6 +64,27 @@ def moved(rule: DriftRule, verdict: Verdict) -> list[CounterVerdict]:
         if row.ratio and rule.watches(row.behaviour) and rule.minds((row.mean or 0) - (row.reference_mean or 0))
     ]
     return sorted(rows, key=lambda row: -(row.ratio or 0))
+
+
+def firing_behaviours(rule: DriftRule, verdict: Verdict, explain: Callable[[], Explanation]) -> set[Behaviour]:
+    found = {row.behaviour for row in moved(rule, verdict) if rule.is_crossed_by(row.ratio or 0)}
+    if rule.findings:
+        found.update(finding.behaviour for story in watched_stories(rule, explain()) for finding in story.findings)
+    if rule.steps:
+        found.update(behaviour for note in watched_steps(rule, explain()) for behaviour in note.behaviours)
+    return found
+
+
+def unmeasured(rule: DriftRule, verdict: Verdict) -> list[Behaviour]:
+    """The watched behaviours that have a band, and too few values in the release to be held against it."""
+    comparison = verdict.comparison
+    bands = set_bands(comparison.reference_sample, comparison.sample, comparison.view.sensitivity)
+    banded = {Behaviour(band.counter, band.key) for band in bands if band.status is None}
+    return [
+        row.behaviour
+        for row in verdict.rows
+        if row.ratio is None and rule.watches(row.behaviour) and row.behaviour in banded
+    ]
 
 
 def breach_text(row: CounterVerdict, explanation: Explanation) -> str:

@@ -10,7 +10,7 @@ from behaviour_assets.analysis.comparison import HORIZON, View, count_settled, d
 from behaviour_assets.analysis.history import History, Loader
 from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.results import COUNTER_TABLE
-from behaviour_assets.model.times import DAY, MINUTE
+from behaviour_assets.model.times import DAY, END_OF_TIME, MINUTE
 
 _HANDOVER = 10 * MINUTE
 _TRACES_FOR_A_SHARE = 50
@@ -40,7 +40,8 @@ def is_out_of_service(history: History, release: Release, view: View, idle: int,
     """
     idle, fewest = (min(idle, _HANDOVER), view.sensitivity.minimum) if has_successor else (idle, 0)
     view = replace(view, since=None, cut=view.cut.without("release"))
-    own = draw_sample(history, release, replace(view, cap=_TRACES_FOR_A_SHARE))
+    # A trace that has not settled is a sign of life too.
+    own = draw_sample(history, release, replace(view, now=END_OF_TIME, cap=_TRACES_FOR_A_SHARE))
     if own.last_start is None:
         return True
     first, stopped = own.rows["start"][0].as_py(), own.last_start + 1

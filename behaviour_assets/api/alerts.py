@@ -113,7 +113,7 @@ class Alerts(Workspace):
 
 def evaluate_alerts(reader: Reader, cut: str | Cut | None = None) -> pd.DataFrame:
     watches = watches_of(reader.settings, cut)
-    rows = (watch.facts(seen.reading) for watch in watches for seen in watch.observe(reader, ()))
+    rows = (watch.facts(seen.reading) for watch in watches for seen in watch.observe(reader, {}))
     return _frame(rows, _READING_COLUMNS)
 
 

@@ -5,7 +5,7 @@ import pytest
 from behaviour_assets.analysis.incidents import ALL_TRAFFIC, Reading, next_change
 from behaviour_assets.model.times import DAY, HOUR, MINUTE
 from tests.alerts.scenes import DEPLOY, NOW, release, reopened
-from tests.traces import T0, add
+from tests.traces import T0, add, load, runs
 
 
 @pytest.fixture
@@ -111,3 +111,41 @@ def test_a_replay_shows_what_would_have_been_sent_and_sends_nothing(breached, ho
     ]
     assert not hook.requests
     assert not (project.home / "state").exists()
+
+
+def calling(name, start, count, given, calls=5):
+    return runs(name, count, start, MINUTE, [{"tool": "search", "input": given(n)} for n in range(calls)])
+
+
+@pytest.mark.parametrize("blind_from", [NOW, DEPLOY + HOUR], ids=["later traces", "late traces"])
+def test_an_incident_does_not_resolve_because_what_fired_lost_its_values(tmp_path, hook, blind_from):
+    project = load(tmp_path, release("1.0", T0) + calling("2.0", DEPLOY, 40, lambda n: "same"), NOW)
+
+    def tick(now):
+        return reopened(project, now, channels={"hook": hook.channel}, alerts=[{"name": "drift"}]).send_alerts()
+
+    tick(NOW)
+    add(project, calling("2.0", blind_from, 50, lambda n: None))
+    (reading,) = tick(NOW + 2 * HOUR).readings
+    assert (reading["state"], reading["value"]) == ("no_value", None)
+    assert "can no longer be measured" in reading["reason"]
+    assert hook.events == [("firing", "2.0")]
+    add(project, calling("2.0", NOW + 2 * HOUR, 60, str))
+    tick(NOW + 4 * HOUR)
+    assert hook.events == [("firing", "2.0"), ("resolved", "2.0")]
+
+
+def test_an_incident_resolves_though_a_behaviour_that_did_not_fire_has_no_values(tmp_path, hook):
+    project = load(tmp_path, release("1.0", T0) + calling("2.0", DEPLOY, 40, lambda n: None, calls=8), NOW)
+    settings = {"channels": {"hook": hook.channel}, "alerts": [{"name": "drift"}]}
+    reopened(project, NOW, **settings).send_alerts()
+    add(project, calling("2.0", NOW, 50, lambda n: None))
+    reopened(project, NOW + 2 * HOUR, **settings).send_alerts()
+    assert hook.events == [("firing", "2.0"), ("resolved", "2.0")]
+
+
+def test_a_release_whose_traces_have_not_settled_is_in_service(breached, hook):
+    add(breached, release("3.0", NOW - MINUTE, count=1, error="TimeoutError"))
+    control = {"name": "errors", "model": "trace", "aggregation": "error_rate", "above": 5, "per_release": True}
+    reopened(breached, channels={"hook": hook.channel}, controls=[control | {"channels": ["hook"]}]).send_alerts()
+    assert hook.events == [("firing", "3.0")]

@@ -166,3 +166,9 @@ def test_bad_settings_are_refused_with_their_place_and_without_secrets(tmp_path,
     with pytest.raises(BehaviourError, match=complaint) as refusal:
         Project(tmp_path, tmp_path / "b.yaml")
     assert "hidden" not in str(refusal.value)
+
+
+def test_the_defaults_can_be_spelled_out(stored_breach):
+    spelled = readings(stored_breach, behaviours="all", sensitivity="project", against="previous")
+    assert spelled == readings(stored_breach)
+    assert spelled[0]["value"] == 3

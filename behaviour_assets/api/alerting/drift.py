@@ -1,27 +1,27 @@
 """Behaviour drift rules: the releases that they judge, and against what."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
-from behaviour_assets.analysis.alerts import drift_reading, with_findings
+from behaviour_assets.analysis.alerts import drift_reading, firing_behaviours, unmeasured, with_findings
 from behaviour_assets.analysis.alerts_traffic import is_named, is_out_of_service, releases_in_window
 from behaviour_assets.analysis.comparison import View, compare
-from behaviour_assets.analysis.incidents import ALL_TRAFFIC, Reading
+from behaviour_assets.analysis.incidents import ALL_TRAFFIC, Incident, Reading
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.alerting.drift_evidence import drift_evidence
 from behaviour_assets.api.alerting.observation import Observation
 from behaviour_assets.api.explain import explanation_of
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.model.cells import NO_RELEASE, Release
-from behaviour_assets.model.counters import SENSITIVITIES
+from behaviour_assets.model.counters import SENSITIVITIES, Behaviour
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.settings.alerts import DriftRule
 from behaviour_assets.model.times import duration_text
 
 
-def observe_drift(rule: DriftRule, reader: Reader, followed: Collection[Release]) -> Iterator[Observation]:
+def observe_drift(rule: DriftRule, reader: Reader, followed: Mapping[Release, Incident]) -> Iterator[Observation]:
     """`followed` are the releases with an open incident, which stay watched when a newer one becomes current."""
     history, view = reader.history, _view(rule, reader)
     streams = sorted({release.stream for release in history.releases})
@@ -37,14 +37,14 @@ def observe_drift(rule: DriftRule, reader: Reader, followed: Collection[Release]
         yield Observation(Reading.without_value(Release(stream, NO_RELEASE), reason))
     for stream in streams:
         for release, has_stopped in chosen[stream]:
-            yield _observe(rule, reader, release, view, has_stopped)
+            yield _observe(rule, reader, release, view, has_stopped, followed.get(release))
     listed = {release for releases in chosen.values() for release, _ in releases}
     for release in followed:
         if release not in listed and release in history and is_named(release, view):
             has_stopped = is_out_of_service(
                 history, release, view, rule.out_of_service_after, has_successor=rule.releases == "current"
             )
-            yield _observe(rule, reader, release, view, has_stopped)._replace(is_listed=False)
+            yield _observe(rule, reader, release, view, has_stopped, followed[release])._replace(is_listed=False)
 
 
 def _view(rule: DriftRule, reader: Reader) -> View:
@@ -69,12 +69,14 @@ def _chosen(rule: DriftRule, reader: Reader, stream: str, view: View) -> Iterato
             yield release, False
 
 
-def _observe(rule: DriftRule, reader: Reader, release: Release, view: View, has_stopped: bool) -> Observation:
-    observation = _judge(rule, reader, release, view)
+def _observe(
+    rule: DriftRule, reader: Reader, release: Release, view: View, has_stopped: bool, incident: Incident | None
+) -> Observation:
+    observation = _judge(rule, reader, release, view, None if has_stopped else incident)
     return Observation(observation.reading.out_of_service()) if has_stopped else observation
 
 
-def _judge(rule: DriftRule, reader: Reader, release: Release, view: View) -> Observation:
+def _judge(rule: DriftRule, reader: Reader, release: Release, view: View, incident: Incident | None) -> Observation:
     try:
         against = reader.find_reference(rule.against, release)
     except BehaviourError:
@@ -89,4 +91,19 @@ def _judge(rule: DriftRule, reader: Reader, release: Release, view: View) -> Obs
     explanation = cache(partial(explanation_of, reader, verdict.comparison, verdict.rows))
     if rule.findings or rule.steps:
         reading = with_findings(reading, rule, explanation())
+    if incident and reading.state == "quiet" and (lost := _fired_and_lost(rule, reader, verdict, incident)):
+        names = ", ".join(behaviour.title for behaviour in lost)
+        return Observation(Reading.without_value(release, f"what fired can no longer be measured: {names}"))
     return Observation(reading, partial(drift_evidence, rule, reader.settings, verdict, explanation))
+
+
+def _fired_and_lost(rule: DriftRule, reader: Reader, verdict: Verdict, incident: Incident) -> list[Behaviour]:
+    """A loop does not end because content capture was turned off, though the other counters are quiet."""
+    if not (lost := unmeasured(rule, verdict)):
+        return []
+    told = incident.notified_at
+    view = replace(verdict.comparison.view, now=told, since=max(0, told - rule.window), until=told)
+    then = Verdict.of(compare(reader.history, verdict.comparison.release, view))
+    fired = firing_behaviours(rule, then, cache(partial(explanation_of, reader, then.comparison, then.rows)))
+    # Where late traces have since hidden what fired, it may have been any of them.
+    return [behaviour for behaviour in lost if behaviour in fired or not fired]

@@ -1,6 +1,6 @@
 """Rules of every kind behind one face, and the changes that their readings make to incidents."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,8 +15,8 @@ from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.settings.alerts import AlertRule, DriftRule, SilenceRule, ThreadRule
 
-Observer = Callable[[Reader, Collection[Release]], Iterator[Observation]]
-"""Takes the subjects that have an open incident."""
+Observer = Callable[[Reader, Mapping[Release, Incident]], Iterator[Observation]]
+"""Takes the open incidents, by subject."""
 
 
 class Watch(NamedTuple):

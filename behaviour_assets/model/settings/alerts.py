@@ -154,6 +154,16 @@ class DriftRule(ThresholdRule):
     findings: bool = False
     steps: bool = False
 
+    @field_validator("sensitivity", mode="before")
+    @classmethod
+    def _project_is_the_default(cls, given: Any) -> Any:
+        return None if str(given).strip().lower() == "project" else given
+
+    @field_validator("behaviours", mode="before")
+    @classmethod
+    def _all_is_the_default(cls, given: Any) -> Any:
+        return () if given in ("all", ["all"]) else given
+
     def watches(self, behaviour: Behaviour) -> bool:
         def among(names: tuple[str, ...]) -> bool:
             return any(named.covers(behaviour) for name in names for named in named_behaviours(name))
