@@ -1,11 +1,12 @@
 """The release gate."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Unpack
 
-from behaviour_assets.analysis.comparison import Comparison, count_settled
+from behaviour_assets.analysis.arrays import integers
+from behaviour_assets.analysis.comparison import Comparison, settled_in_view
 from behaviour_assets.analysis.gate import Check, GateResult, bands_check, control_check, findings_check
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.controls import evaluate_controls, keep_evaluations
@@ -15,10 +16,12 @@ from behaviour_assets.api.reader import NothingToJudgeError, Reader, Terms
 from behaviour_assets.api.sources import file_records
 from behaviour_assets.api.watching import look_at_sources
 from behaviour_assets.api.workspace import Workspace
+from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.controls import ControlResult
 from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.results import COUNTER_TABLE
 from behaviour_assets.model.settings.controls import Control
-from behaviour_assets.model.times import END_OF_TIME, SECOND, Moment, iso, parse_duration, to_nanoseconds
+from behaviour_assets.model.times import DAY, END_OF_TIME, SECOND, Moment, iso, parse_duration, to_nanoseconds
 from behaviour_assets.model.wording import counted
 
 _LOOK_EVERY = 5 * SECOND
@@ -87,16 +90,27 @@ def _judge(
     checks = [bands_check(verdict, explanation, None if verdict.judged else _settling(reader, comparison))]
     checks += [findings_check(explanation)] if explanation.compared else []
     evaluations = evaluate_controls(reader, comparison.release, controls)
-    return GateResult([*checks, *map(control_check, evaluations)], verdict, explanation, verdict.warnings), evaluations
+    warnings = [*verdict.warnings, *_choice_warnings(reader, comparison.release, release, terms.get("stream"))]
+    return GateResult([*checks, *map(control_check, evaluations)], verdict, explanation, warnings), evaluations
+
+
+def _choice_warnings(reader: Reader, judged: Release, name: str | None, stream: str | None) -> Iterator[str]:
+    """Where a pass may be about another release than the one that was deployed."""
+    if name not in (None, judged.name):
+        yield f"No release is named {name!r}, so the gate judges {judged}, whose name begins that way."
+    if name is None and stream is None and any(other.stream != judged.stream for other in reader.history.releases):
+        yield f"The gate judges {judged} alone. Gate each other stream with --stream."
 
 
 def _settling(reader: Reader, comparison: Comparison) -> str | None:
     history, release, view = reader.history, comparison.release, comparison.view
     days = history.index[(history.index["stream"] == release.stream) & (history.index["release"] == release.name)]
     days = days[(days["settles_at"] > view.now) & (days["first_start"] < view.until)]
-    if not len(days):
-        return None
-    view = replace(view, since=max(view.since or 0, int(days["first_start"].min())))
-    fresh = count_settled(history, release, replace(view, now=END_OF_TIME)) - count_settled(history, release, view)
-    by = iso(-(-int(days["settles_at"].max()) // SECOND) * SECOND)
+    columns = ["start", "settles_at", *view.cut.columns(COUNTER_TABLE.schema.names)]
+    fresh, last = 0, 0
+    for day in (days["day_start"] // DAY).tolist():
+        for rows in history.load(Cell(release, day), columns):
+            times = integers(settled_in_view(rows, replace(view, now=END_OF_TIME))["settles_at"], 0)
+            fresh, last = fresh + int((times > view.now).sum()), int(times.max(initial=last))
+    by = iso(-(-last // SECOND) * SECOND)
     return f"{counted(fresh, 'more trace')} will have settled by {by}." if fresh else None

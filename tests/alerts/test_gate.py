@@ -167,3 +167,16 @@ def test_the_command_waits_for_a_file_in_real_time(tmp_path):
     wait_until(lambda: "Waiting: no release '2.0'" in log.read_text())
     write_otlp(tmp_path / "new.jsonl", release("2.0", now - 2 * HOUR)).rename(tmp_path / "in" / "new.jsonl")
     assert waiting.wait(240) == 0
+
+
+def test_the_time_of_settling_is_that_of_the_traces_which_the_gate_sees(steady):
+    bands = steady.gate(at=DEPLOY + 5 * SECOND).checks[0]
+    assert bands.details[-1] == f"1 more trace will have settled by {iso(DEPLOY + 6 * SECOND + 2 * MINUTE)}."
+
+
+def test_a_pass_of_another_release_than_may_be_meant_says_so(steady, tmp_path):
+    assert not steady.gate("2.0").warnings
+    assert "No release is named '2'" in steady.gate("2").warnings[0]
+    project = load(tmp_path, release("1.0", T0, agent="a") + release("2.0", DEPLOY, agent="b"), NOW, streams=["agent"])
+    assert "--stream" in project.gate().warnings[0]
+    assert not project.gate(stream="b").warnings
