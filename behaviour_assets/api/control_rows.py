@@ -17,7 +17,7 @@ from behaviour_assets.analysis.spans import Spans
 from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, kept
 from behaviour_assets.api.scores import REVIEW_PREFIX, stored_scores
 from behaviour_assets.api.stored_history import StoredHistory
-from behaviour_assets.api.thread_evidence import Audited, Evidence, thread_ids_between
+from behaviour_assets.api.thread_evidence import Audited, Evidence, thread_ids_between, with_ends_at
 from behaviour_assets.api.trace_lookup import TRACE_FIELDS, traces_between, traces_named, with_traces_of_spans
 from behaviour_assets.api.trace_spans import Places, TraceGroup
 from behaviour_assets.api.work import worker_count
@@ -129,9 +129,10 @@ class ControlRows:
         scores = stored_scores(self._snapshot, since, self._at, wanted, _reviews_named(control))
         scores = with_traces_of_spans(self._snapshot, scores, self._at)
         alike = (other.terms for other in self._of(control.model) if other.source == control.source)
-        columns = {*_OF_EVERY_TRACE, *TRACE_COLUMNS, *columns_read(alike, TRACE_FIELDS)}
+        columns = {*_OF_EVERY_TRACE, *TRACE_COLUMNS, "trace_key", *columns_read(alike, TRACE_FIELDS)}
         thread_ids = scores["thread_id"].filter(pc.equal(scores["target"], "thread"))
         traces = traces_named(self._snapshot, columns, self._at, scores["trace_id"], thread_ids)
+        traces = with_ends_at(self._snapshot, traces, self._at) if len(thread_ids) else traces
         return models.score_rows(scores, traces, control.source, self._settings.score_thresholds, self._at)
 
     def _states(self, control: Control, since: int) -> Rows:

@@ -16,6 +16,7 @@ from behaviour_assets.analysis.threads.states import Inputs, audit, check_scale
 from behaviour_assets.api.receipts import ask, receipt_function
 from behaviour_assets.api.scores import STORED_SCORES
 from behaviour_assets.api.trace_lookup import TRACE_FIELDS, rows_where, traces_between, traces_named
+from behaviour_assets.api.trace_spans import Places
 from behaviour_assets.api.upkeep import first_kept_day
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.cut import Cut
@@ -27,7 +28,7 @@ from behaviour_assets.model.tables import Table
 from behaviour_assets.model.threads import CONFIRMED_OUTCOMES
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import Snapshot
-from behaviour_assets.store.tables import STORED_INPUTS
+from behaviour_assets.store.tables import STORED_INPUTS, STORED_SPANS
 
 STORED_TURNS, STORED_DECISIONS, STORED_RECEIPTS = (
     STORED_INPUTS[table.name] for table in (EXPECTED_TURNS, SAMPLING_DECISIONS, RECEIPTS)
@@ -71,14 +72,14 @@ class Evidence:
         turns = self._read(STORED_TURNS, ["project", "thread_id", "trace_id", "time", "taken_at"])
         if since := first_kept_day(self._workspace.settings, self._workspace.clock()) * DAY:
             turns = turns.filter(integers(turns["time"], since) >= since)  # an expired trace is not a missing one
-        columns = self._columns | ({"trace_id"} if len(turns) else set())
+        columns = self._columns | {"trace_key"} | ({"trace_id"} if len(turns) else set())
         if self._ids is None:
             days = range(self._at // DAY + 1)
             traces = spread_metadata(self._snapshot.read(COUNTER_TABLE, stored_columns(columns), days), columns)
         else:
             columns |= {"stream", "release"}
             traces = traces_named(self._snapshot, columns, self._at + 1, turns["trace_id"], self._ids)
-        return Threads(traces, turns, self._at)
+        return Threads(with_ends_at(self._snapshot, traces, self._at), turns, self._at)
 
     def policies(self, name: str | None = None) -> list[ThreadPolicy]:
         """All that are in force, or the one for a score."""
@@ -162,6 +163,23 @@ def policies_in_force(configured: Sequence[ThreadPolicy], snapshot: Snapshot) ->
     )
     others = sorted(set(pc.unique(metrics["name"]).to_pylist()) - {policy.score for policy in named})
     return named + [general.model_copy(update={"score": name}) for name in others] or [general]
+
+
+def with_ends_at(snapshot: Snapshot, traces: pa.Table, at: int) -> pa.Table:
+    """A turn that was resumed after `at`, as by an approval, ends with the spans that had begun by then."""
+    start, end = integers(traces["start"], 0), integers(traces["end"], 0).copy()
+    rows = np.flatnonzero((start <= at) & (end > at) & flags(traces["thread_id"].is_valid()))
+    if not len(rows):
+        return traces
+    keys, trace = np.unique(integers(traces["trace_key"], 0)[rows], return_inverse=True)
+    ends = np.full(len(keys), NONE)
+    for group in Places.of(snapshot, keys).groups(snapshot):
+        spans = snapshot.folder.read(STORED_SPANS, group.files, ["trace_key", "start", "end"], group.keys)
+        begun = spans.filter(pc.field("start") <= at)
+        last = integers(pc.coalesce(begun["end"], begun["start"]), 0)
+        np.maximum.at(ends, keys.searchsorted(integers(begun["trace_key"], 0)), last)
+    end[rows] = np.where(ends[trace] == NONE, end[rows], ends[trace])
+    return traces.set_column(traces.column_names.index("end"), "end", pa.array(end))
 
 
 def thread_ids_between(snapshot: Snapshot, since: int, until: int) -> pa.Array:

@@ -250,3 +250,15 @@ def test_a_receipt_function_verifies_only_by_saying_yes_in_time(tmp_path, capsys
     assert ASKED.count("yes") == 1
     with pytest.raises(BehaviourError, match="cannot import the receipt_function absent:check"):
         with_settings(project, threads=POLICY | {"receipt_function": "absent:check"}).threads()
+
+
+def test_spans_that_begin_after_the_look_are_no_activity_yet(tmp_path):
+    paused, running = turn("paused"), turn("running") | {"end": START + 100 * MINUTE}
+    resumed = paused | {"span_id": "resumed", "start": START + 90 * MINUTE, "end": START + 91 * MINUTE}
+    scores = [score(thread, time=START + 20 * MINUTE) for thread in ("paused", "running")]
+    control = {"name": "fresh", "model": "metric", "source": "thread", "aggregation": "metric_count", "above": 5}
+    project = project_with(tmp_path, [paused, resumed, running], scores, [receipt("paused")], controls=[control])
+    assert states(project, at=START + HOUR) == {"paused": "verified", "running": "active"}
+    assert project.controls(START + HOUR)["value"].tolist() == [1]
+    assert states(project, at=AT)["paused"] == "score_stale"
+    assert project.controls(AT)["status"].tolist() == ["no_data"]
