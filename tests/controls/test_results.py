@@ -189,3 +189,9 @@ def test_per_release_takes_the_newest_release_at_the_time(tmp_path):
 def test_bad_settings_name_their_cause(fields, cause):
     with pytest.raises(ValidationError, match=re.escape(cause)):
         Settings(controls=[{"name": "it", "model": "trace", "aggregation": "error_rate", "above": 5} | fields])
+
+
+@pytest.mark.parametrize("key", ["plan", "metadata.plan"])
+def test_a_metadata_key_may_be_spelled_as_its_column(tmp_path, key):
+    project = project_with(tmp_path, [root(plan, AT - DAY, **{"metadata.plan": plan}) for plan in ("free", "pro")])
+    assert result(project, "trace", "unique_metadata_values", key=key).value == 2

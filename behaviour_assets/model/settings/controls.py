@@ -66,6 +66,11 @@ class Control(Section):
             raise ValueError(f"{info.data['model']} has no {name!r}; the nearest is {nearest}, of {', '.join(known)}")
         return name
 
+    @field_validator("key")
+    @classmethod
+    def _may_be_spelled_as_in_a_cut(cls, key: str | None) -> str | None:
+        return key and (key.removeprefix("metadata.") or key)
+
     @field_validator("cut")
     @classmethod
     def _suits_the_model(cls, text: str, info: ValidationInfo) -> str:
