@@ -102,8 +102,7 @@ class Spelling:
             return (_SERIAL_ZERO + timedelta(milliseconds=milliseconds)).isoformat()
         if date := _DAY_AND_MONTH.fullmatch(value):
             first, second, year = int(date[1]), int(date[3]), int(date[4])
-            # No country writes the month first with dots.
-            order = self._date_order or ("day_first" if date[2] == "." or first == second else None)
+            order = self._date_order or _own_order(first, date[2], second)
             if order is None:
                 spelled = value[: date.end(4)]
                 raise AmbiguousError(
@@ -134,6 +133,13 @@ class Spelling:
         if sign == "." and self._delimiter != ";":
             return "point"
         raise AmbiguousError(f"{value} is ambiguous: set decimal_mark to point or comma")
+
+
+def _own_order(first: int, separator: str, second: int) -> str | None:
+    """That of a date which has one reading. No country writes the month first with dots."""
+    if separator == "." or first == second or first > 12:
+        return "day_first"
+    return "month_first" if second > 12 else None
 
 
 def _named(rows: Records, form: re.Pattern[str]) -> list[str]:

@@ -113,3 +113,9 @@ def test_tables_are_told_apart_by_their_columns(tmp_path, form, table, given, mo
     else:
         getattr(frame, f"to_{form}")(path)
     assert [picked(row, given | more) for row in read_files(path).tables[table]] == [given | more]
+
+
+def test_a_date_in_the_other_order_blocks_only_the_dates_with_two_readings(reading):
+    found = reading("thread_id,time,ok\na,14/09/2026,yes\nb,09/14/2026,yes\nc,03/09/2026,yes\n", "a.csv")
+    assert [row["time"] for row in found.tables["receipts"]] == [START + 13 * 86_400 * 10**9] * 2
+    assert [line for line, _ in found.causes] == [4]
