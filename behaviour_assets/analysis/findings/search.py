@@ -20,6 +20,8 @@ NEARLY = 0.7
 """A segment with this share of a counter's strongest deviate explains the counter about as well."""
 
 _FALSE_ALARMS = {"low": 0.001, "normal": 0.004, "high": 0.02}
+_EARLY_LOOKS = 4
+"""A young release is judged again and again while its sample still changes fast, so each look must be surer."""
 _SHARE_OF_BAND = 0.4
 _SUPPORTING_Z = 2.33
 _SUPPORTING_CORRELATION = 0.5
@@ -71,7 +73,7 @@ def tests_in(z: Numbers) -> int:
 
 
 def find_moves(traffic: Traffic, screen: Screen, limits: Limits) -> list[Move]:
-    threshold = limits.threshold(tests_in(screen.z))
+    threshold = limits.threshold(tests_in(screen.z) * (_EARLY_LOOKS if _is_young(traffic) else 1))
     moves: list[Move] = []
     everywhere = set()
     for segment, column in np.argwhere(np.abs(screen.z) >= threshold).tolist():
@@ -84,6 +86,11 @@ def find_moves(traffic: Traffic, screen: Screen, limits: Limits) -> list[Move]:
             moves.append(Move(segment, evidence))
             everywhere |= {column} if segment == 0 else set()
     return moves
+
+
+def _is_young(traffic: Traffic) -> bool:
+    hours = [len(np.unique(traffic.cell_hour[traffic.cell_in_release == side])) for side in (True, False)]
+    return 2 * hours[0] < hours[1]
 
 
 def find_supporting(lead: Move, screen: Screen, limits: Limits, known: set[Behaviour]) -> list[Move]:
