@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import integers
@@ -136,12 +137,15 @@ def settled_in_view(rows: pa.Table, view: View) -> pa.Table:
     return rows if keep.all() else rows.filter(keep)
 
 
-def newest_release(history: History, stream: str | None = None, until: int = END_OF_TIME) -> Release | None:
+def newest_release(
+    history: History, stream: str | None = None, until: int = END_OF_TIME, now: int = END_OF_TIME
+) -> Release | None:
     """The release first seen last. Unsettled traces count, so that a fresh deploy is never taken for the one before."""
-    firsts, lasts = history.index["first_start"], history.index["last_start"]
-    visible = (firsts < until) & ((history.index["stream"] == stream) if stream is not None else True)
-    if not visible.any():
-        return None
-    horizon = max(0, min(int(lasts[visible].max()), until) - HORIZON)
-    found = next(history.newest_first(stream, horizon, until), None) or next(history.newest_first(stream, 0, until))
-    return found[0]
+    rows = history.index if stream is None else history.index[history.index["stream"] == stream]
+    # The 90 days count back from real traffic: one trace from a wrong clock must not hide all the rest.
+    seen_by = min(until, now)
+    latest = min(
+        seen_by,
+        rows["last_start"].to_numpy(np.int64).max(initial=0, where=(rows["first_start"] < seen_by).to_numpy(bool)),
+    )
+    return next((release for release, _ in history.newest_first(stream, max(0, latest - HORIZON), until)), None)

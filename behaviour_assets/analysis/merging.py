@@ -1,10 +1,14 @@
 """Makes one record of a span that was delivered several times."""
 
+import json
+from collections import defaultdict
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import Integers, encode, flags, integers, run_starts
+from behaviour_assets.analysis.arrays import NONE, Integers, Values, encode, flags, integers, run_starts
 from behaviour_assets.model.inputs import SPANS
 
 _IDENTITY = ("trace_id", "span_id")
@@ -49,9 +53,28 @@ def _merged(repeats: pa.Table, identity: Integers) -> pa.Table:
                 flags(repeats[name].is_valid()), by_arrival if name == "fallback_release" else by_end, _LOWEST
             )
             contenders[name] = pc.if_else((rank == best(rank)) & (rank != _LOWEST), repeats[name], None)
+    if "metadata" in contenders:
+        contenders["metadata"] = _united_metadata(repeats["metadata"], contenders["metadata"], group, by_end)
     fields = list(contenders)[1:]
     greatest = pa.table(contenders).group_by("group", use_threads=False).aggregate([(name, "max") for name in fields])
     first = leaders[np.asarray(greatest["group"])]
     return SPANS.arrow(
         {name: repeats[name].take(first) for name in _IDENTITY} | {name: greatest[f"{name}_max"] for name in fields}
     )
+
+
+def _united_metadata(given: Values, winners: Values, group: Integers, rank: Integers) -> Values:
+    """Each key of the metadata is a field of its own. Repeats mostly agree, and then the winner stands."""
+    codes, documents = encode(given)
+    rows = np.flatnonzero((codes != NONE) & (rank != _LOWEST))
+    rows = rows[np.isin(group[rows], group[rows[~run_starts(group[rows]) & run_starts(codes[rows])]])]
+    if not len(rows):
+        return winners
+    parsed, best = [json.loads(document) for document in documents.to_pylist()], defaultdict[int, dict[str, Any]](dict)
+    for owner, code, place in zip(group[rows].tolist(), codes[rows].tolist(), rank[rows].tolist(), strict=True):
+        fields = best[owner]
+        fields |= {key: max(fields.get(key, (place, value)), (place, value)) for key, value in parsed[code].items()}
+    united: list[str | None] = [None] * (group[-1] + 1)
+    for owner, fields in best.items():
+        united[owner] = json.dumps({key: value for key, (_, value) in fields.items()}, sort_keys=True)
+    return pc.coalesce(pa.array(united, pa.string()).take(group), winners)

@@ -112,11 +112,12 @@ class Spans:
         return ToolCalls(rows, holder(self.error), holder(has_input), self.tool_names(rows))
 
     def _second_records(self, nested: Integers) -> Integers:
-        """Those tool spans that repeat the tool span above. An input that was not captured contradicts nothing."""
-        above = self.parent[nested]
-        same_name = flags(pc.equal(self.tool_names(nested), self.tool_names(above)))
+        """Those that repeat the tool span above. Where just one of the two has an input, only a sole child does."""
+        nested = nested[flags(pc.equal(self.tool_names(nested), self.tool_names(self.parent[nested])))]
+        above, has_input = self.parent[nested], self.has("input_digest")
         other_input = flags(pc.not_equal(self.column("input_digest", nested), self.column("input_digest", above)))
-        return nested[same_name & ~other_input]
+        is_comparable = (has_input[nested] == has_input[above]) | (np.bincount(above)[above] == 1)
+        return np.compress(is_comparable & ~other_input, nested)
 
 
 def _spans_and_records(merged: pa.Table) -> tuple[pa.Table, pa.Table]:

@@ -57,6 +57,9 @@ def list_detections(
     rows = _only(snapshot.frame(DETECTIONS, days=days, where=of_release(release) & retained(reader)), behaviour)
     matches = snapshot.frame(DETECTION_MATCHES, ["stream", "release", *keys, "matched"], days, of_release(release))
     totals = rows.groupby(keys, dropna=False).size().reset_index(name="stored")
+    if reader.settings.retention_days:  # until its whole day goes, an expired row is hidden, and so is its match
+        expired = snapshot.frame(DETECTIONS, days=days, where=of_release(release) & ~retained(reader))
+        matches = pd.concat([matches, expired[keys].assign(matched=-1)])
     totals = totals.merge(matches.groupby(keys, dropna=False, as_index=False)["matched"].sum(), "left", on=keys)
     # A row outlives the match that it came from when late spans move its trace to another day.
     totals["matched"] = np.fmax(totals["matched"], totals["stored"]).astype("int64")

@@ -49,10 +49,10 @@ class _Taken:
 def take_in(work: Work, files: Sequence[SourceFile], *, label: str | None = None, reread: bool = False) -> None:
     """`label` is the release of traces that have none. With `reread`, the new rows supersede the stored ones."""
     records = file_records(work.writer, files)
-    if reread:
-        work.writer.manifest.reading += 1
-    else:
+    if not reread:
         files = unread(files, records, label)
+    if files:
+        _choose_reading(work, label, reread=reread)
     # A file that is read afresh or newly labelled must be read from its top.
     resumable = {} if reread else {url: record for url, record in records.items() if record.label or not label}
     done, total = 0, sum(file.size for file in files)
@@ -62,6 +62,14 @@ def take_in(work: Work, files: Sequence[SourceFile], *, label: str | None = None
         work.writer.publish()
     if files:
         work.progress("Reading", total, total)
+
+
+def _choose_reading(work: Work, label: str | None, *, reread: bool) -> None:
+    """A new reading supersedes stored spans, so it begins only where they may have been read otherwise."""
+    manifest, settings = work.writer.manifest, reading_digest(work.settings)
+    if reread and (label or manifest.reading_settings != {settings}):
+        manifest.reading, manifest.reading_settings = manifest.reading + 1, set()
+    manifest.reading_settings.add(settings)
 
 
 def _take_round(
@@ -80,6 +88,7 @@ def _take_round(
     rejects: dict[str, list[str]] = defaultdict(list)
     notes: dict[str, str] = {}
     unfinished: dict[str, int] = {}
+    failed: set[str] = set()
     for task, taken in zip(tasks, work.map(_take, tasks), strict=True):
         for name, written in taken.files.items():
             work.writer.add(_TABLES[name], written)
@@ -87,6 +96,7 @@ def _take_round(
             rejects[reject.url].append(str(reject))
         notes |= taken.remarks.notes
         unfinished |= taken.remarks.unfinished
+        failed |= taken.remarks.failed
         yield sum(piece.stop - piece.start for piece in task.pieces)
 
     read_from_top = {piece.file.url for piece in pieces if piece.start == 0}
@@ -95,14 +105,17 @@ def _take_round(
     def record(file: SourceFile) -> FileRecord:
         before = records.get(file.url)
         kept = before if offsets[file.url] and file.url not in read_from_top else None
-        offset = unfinished.get(file.url, file.size)
+        offset = 0 if file.url in failed else unfinished.get(file.url, file.size)
+        rejected = [*(kept.rejects if kept else ()), *rejects[file.url]]
         return FileRecord(
-            *file,
+            file.url,
+            file.size,
+            None if file.url in failed else file.modified,
             offset=offset,
-            digest=digest_before(file.url, offset),
-            label=label or (before.label if before else None),
+            digest=digest_before(file.url, offset, whole=bool(rejected)),
+            label=label,
             settings=kept.settings if kept else settings,
-            rejects=[*(kept.rejects if kept else ()), *rejects[file.url]],
+            rejects=rejected,
             note=notes.get(file.url),
         )
 
@@ -163,6 +176,7 @@ def _take(task: _Task) -> _Taken:
         taken.remarks.rejects += batch.rejects
         taken.remarks.notes |= batch.notes
         taken.remarks.unfinished |= batch.unfinished
+        taken.remarks.failed |= batch.failed
     return taken
 
 

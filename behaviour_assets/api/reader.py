@@ -87,14 +87,18 @@ class Reader(StoredHistory):
         self, release: str | Release | None, stream: str | None = None, cut: Cut | None = None, until: int = END_OF_TIME
     ) -> Release:
         """The release that is named, by itself or by the cut; else the one first seen last."""
-        naming = Cut.parse(cut).only("release")
+        # The cut does not change the order of releases, but it does say which streams are meant.
+        naming, lines = Cut.parse(cut).only("release"), Cut.parse(cut).only(*self.settings.streams)
+        if stream is None and lines and len(meant := self._streams_under(lines)) == 1:
+            stream = meant[0]
         if release is not None:
             found = release if isinstance(release, Release) else self.find_release(release, stream)
             if not naming.mask(pd.DataFrame({"release": [found.name]})).all():
                 raise BehaviourError(f"the cut {naming} leaves out {found}, the release to be judged")
             return found
-        history = History(naming.apply(self.index), self.stretches) if naming else self.history
-        if newest := newest_release(history, self.find_stream(stream), until):
+        naming &= lines
+        history = History(naming.apply(self._index_with_stream_fields), self.stretches) if naming else self.history
+        if newest := newest_release(history, self.find_stream(stream), until, self.now):
             return newest
         if not len(self.index):
             raise NothingToJudgeError(f"no traces are stored in {self.workspace.home}: start with `behaviour run PATH`")
@@ -103,6 +107,16 @@ class Reader(StoredHistory):
             f"no stored trace has a release{scope}"
             + ("" if scope else ": set service.version in your tracing, or label them with `run --release NAME`")
         )
+
+    def _streams_under(self, cut: Cut) -> list[str]:
+        return sorted(set(cut.apply(self._index_with_stream_fields)["stream"]))
+
+    @property
+    def _index_with_stream_fields(self) -> pd.DataFrame:
+        if not self.settings.streams:
+            return self.index
+        values = pd.DataFrame(map(stream_values, self.index["stream"]), self.index.index, self.settings.streams, "str")
+        return self.index.join(values)
 
     def find_release(self, name: str, stream: str | None = None, *, near: str | None = None) -> Release:
         """By its name or a unique prefix. `near` is a stream to try first."""
@@ -134,10 +148,9 @@ class Reader(StoredHistory):
         streams = sorted(self.index["stream"].unique())
         if text in streams:
             return text
-        fields = pd.DataFrame([stream_values(stream) for stream in streams], columns=self.settings.streams, dtype="str")
         found = [stream for stream in streams if text in ("/".join(stream_values(stream)), *stream_values(stream))]
         if not found and text.partition(":")[0] in self.settings.streams:
-            found = [streams[row] for row in Cut.parse(text, self.settings.streams).apply(fields).index]
+            found = self._streams_under(Cut.parse(text, self.settings.streams))
         if len(found) != 1:
             raise BehaviourError(f"{text!r} does not name one stream; choose from {_listed(found or streams)}")
         return str(found[0])

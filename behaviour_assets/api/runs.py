@@ -60,7 +60,7 @@ class RunSummary:
         if self.unknown_exits:
             lines.append(f"The exit statuses {', '.join(self.unknown_exits)}: map them under `exit_statuses`")
         if self.kept_from:
-            lines.append(f"Any trace from before {self.kept_from}, which `retention_days` expires")
+            lines.append(f"Any trace from before {self.kept_from}, by `retention_days`. After raising it, use --reread")
         if self.files_with_old_settings:
             files = counted(self.files_with_old_settings, "file")
             lines.append(f"Changed reading settings, for {files} read before: run again with --reread")
@@ -79,8 +79,8 @@ class Run:
         reread: bool = False,
         read_sources: bool = True,
     ) -> None:
-        if release is not None and not release.strip():
-            raise BehaviourError("the release name is empty")
+        if release is not None and (not release.strip() or release.encode(errors="replace").decode() != release):
+            raise BehaviourError("the release name is empty, or is not UTF-8")
         if any(not location for location in locations):
             raise BehaviourError("a path is empty")
         self.workspace, self.label, self.reread = workspace, release, reread
@@ -88,7 +88,8 @@ class Run:
         self.snapshot = workspace.store.snapshot()
         if not self.locations and (reread or not self.snapshot.manifest.versions):
             raise BehaviourError("give the files or folders to read, or name them under `sources` in behaviour.yaml")
-        self.files = list_files(workspace, self.locations)
+        self._unlisted: list[str] = []
+        self.files = list_files(workspace, self.locations, faults=self._unlisted)
         demo = workspace.home / DEMO_CONFIG
         if demo.exists() and any(not file.url.startswith(f"{demo.parent}/") for file in self.files):
             raise BehaviourError(f"{workspace.home} holds the demo's made-up traces: delete it, or choose another home")
@@ -135,7 +136,8 @@ class Run:
             unknown_exits=sorted({name for names in index["unknown_exits"].tolist() for name in names}),
             files_with_old_settings=sum(record.settings != settings for record in records),
             kept_from=day_text(kept) if (kept := first_kept_day(reader.settings, reader.now)) else None,
-            rejects=[reject for record in records for reject in record.rejects]
+            rejects=self._unlisted
+            + [reject for record in records for reject in record.rejects]
             + [f"{url}: {note}" for url, note in not_data.items()],
             notes={record.url: record.note for record in records if record.note and record.url not in not_data},
         )

@@ -5,20 +5,24 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import integers
+from behaviour_assets.analysis.arrays import among, integers
+from behaviour_assets.api.intake import packed
 from behaviour_assets.api.stages.cells import rows_per_cell
 from behaviour_assets.api.trace_spans import Places
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import Cell
-from behaviour_assets.model.results import RELEASE_INDEX
+from behaviour_assets.model.results import COUNTER_TABLE, RELEASE_INDEX, SETTLED_TRACES
 from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY, HOUR
-from behaviour_assets.store.snapshot import Snapshot
+from behaviour_assets.store.snapshot import Snapshot, matching
 from behaviour_assets.store.tables import STORED_INPUTS, STORED_SPANS, TRACE_PLACES
 
 _EXPIRED, _TIDIED = "expired before day", "tidied at"
 _TIDY_EVERY = HOUR
+_DAYS_REMEMBERED = 7
+"""For this long, a late span of an expired trace is known for what it is."""
+_TRACES_PER_ROUND = 500_000
 
 
 def first_kept_day(settings: Settings, now: int) -> int:
@@ -31,32 +35,39 @@ def expiry_is_due(snapshot: Snapshot, settings: Settings, now: int) -> bool:
 
 
 def expire(work: Work, tables: Sequence[Table]) -> set[Cell]:
-    """Drops the old days of every table, and returns the cells that went."""
+    """Drops the old days of every table, and returns the cells that changed."""
     writer, kept = work.writer, first_kept_day(work.settings, work.now)
-    old_days = range(kept)
-    if writer.files(STORED_SPANS, old_days):
-        _expire_traces(work, kept)
+    is_new_day = expiry_is_due(writer, work.settings, work.now)
+    changed = _expire_rest_of_traces(work, kept, is_new_day=is_new_day)
     for table in tables:
         if table.day_of:
-            writer.swap(table, writer.files(table, old_days), [])
-    if expiry_is_due(writer, work.settings, work.now):
+            writer.swap(table, writer.files(table, range(kept)), [])
+    if is_new_day:
+        writer.delete(TRACE_PLACES, pc.field("span_day") < kept - _DAYS_REMEMBERED, ["span_day"])
         for table in STORED_INPUTS.values():
             if not table.day_of:
                 writer.delete(table, pc.field("taken_at") < kept * DAY, ["taken_at"])
         writer.manifest.marks[_EXPIRED] = kept
     index = writer.read(RELEASE_INDEX, ["stream", "release", "day_start"], where=pc.field("day_start") < kept * DAY)
-    return set(rows_per_cell(index, "day_start"))
+    return changed | set(rows_per_cell(index, "day_start"))
 
 
-def _expire_traces(work: Work, kept: int) -> None:
-    """A trace goes whole, or its spans after midnight would later be counted as a short trace."""
-    writer = work.writer
-    keys = integers(writer.delete(TRACE_PLACES, pc.field("span_day") < kept, ["trace_key", "span_day"])["trace_key"], 0)
-    rest = Places.of(writer, keys)
-    if len(rest.key):
-        theirs = pc.field("trace_key").isin(pa.array(rest.key))
-        writer.delete(TRACE_PLACES, theirs, ["trace_key"])
-        writer.delete(STORED_SPANS, theirs, ["trace_key"], set(rest.day.tolist()))
+def _expire_rest_of_traces(work: Work, kept: int, *, is_new_day: bool) -> set[Cell]:
+    """A trace goes whole, or its spans after midnight would be counted as a short trace."""
+    writer, assembled = work.writer, work.writer.manifest.assembled_batch
+    suspect = (pc.field("batch") > assembled) | (pc.field("span_day") < (kept if is_new_day else 0))
+    files = [file for file in writer.files(TRACE_PLACES) if is_new_day or file.bounds["batch"][1] > assembled]
+    changed: set[Cell] = set()
+    for some in packed(files, lambda file: file.rows, _TRACES_PER_ROUND):
+        places = Places.of(writer, integers(matching(writer.folder.read(TRACE_PLACES, some), suspect)["trace_key"], 0))
+        rest = places.at(among(places.key, places.key[places.day < kept]) & (places.day >= kept))
+        theirs, days = pc.field("trace_key").isin(pa.array(rest.key)), set(rest.day.tolist())
+        writer.delete(STORED_SPANS, theirs, ["trace_key"], days)
+        for table in (SETTLED_TRACES, COUNTER_TABLE):
+            changed.update(
+                rows_per_cell(writer.delete(table, theirs, ["trace_key", "stream", "release", "start"], days), "start")
+            )
+    return changed
 
 
 def tidy(work: Work, tables: Sequence[Table]) -> None:

@@ -19,16 +19,17 @@ class Look(NamedTuple):
     files: int
     unread: list[SourceFile]
     failures: list[str]
-    """One for each source that could not be listed. The others are still read."""
+    """What could not be listed. The rest is still read."""
 
 
 def look_at_sources(workspace: Workspace, snapshot: Snapshot, *, sweep: bool) -> Look:
     """Short of a sweep, folders whose names are dates of some days ago are not listed."""
     since_day = None if sweep else workspace.clock() // DAY - _RECENT_DAYS
-    files, failures = set(), []
+    files: set[SourceFile] = set()
+    failures: list[str] = []
     for source in workspace.sources:
         try:
-            files.update(list_files(workspace, [source], since_day))
+            files.update(list_files(workspace, [source], since_day, failures))
         except BehaviourError as error:
             failures.append(str(error))
     listed = sorted(files)

@@ -42,6 +42,8 @@ def behaviour(
 def main() -> None:
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
     try:
+        if any(argument.encode(errors="replace").decode() != argument for argument in sys.argv[1:]):
+            raise BehaviourError("an argument is not UTF-8 text")
         app(prog_name="behaviour")
     except (BehaviourError, OSError) as error:
         for line in f"Error: {error}".split("\n"):

@@ -1,6 +1,7 @@
 """Printing for a person or a script. Text from traces is never markup and never steers the terminal."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -22,9 +23,27 @@ _PIPE_WIDTH = 240
 _QUIET_SECONDS = 3
 
 
+def _discard_output() -> None:
+    """Whoever read it, such as `head`, has gone. The command ends as usual, with its own exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+        _discard_output()
+
+
+def write(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        _discard_output()
+
+
 def console(*, errors: bool = False) -> Console:
     stream = sys.stderr if errors else sys.stdout
-    return Console(
+    return _Console(
         file=stream, width=None if stream.isatty() else _PIPE_WIDTH, markup=False, emoji=False, highlight=False
     )
 
@@ -50,7 +69,7 @@ def print_table(
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, allow_nan=False))
+    write(json.dumps(document, allow_nan=False) + "\n")
 
 
 def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:

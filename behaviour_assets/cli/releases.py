@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from behaviour_assets.cli import options
-from behaviour_assets.cli.output import STYLES, minute, print_json, print_table, records, say
+from behaviour_assets.cli.output import STYLES, minute, print_json, print_table, records, say, write
 from behaviour_assets.cli.verdicts import print_verdict
 from behaviour_assets.model.wording import STATUS_WORDS, UNKNOWN, figure
 
@@ -78,10 +78,10 @@ def counters(
     days = options.open_project(context).counters_by_day(release, stream=stream, cut=cut, newest_first=not as_json)
     if as_json:
         parts = (day[row : row + _JSON_ROWS_AT_ONCE] for day in days for row in range(0, len(day), _JSON_ROWS_AT_ONCE))
-        print("[", end="")
+        write("[")
         for number, part in enumerate(parts):
-            print(", " * bool(number), json.dumps(records(part), allow_nan=False)[1:-1], sep="", end="")
-        return print("]")
+            write(", " * bool(number) + json.dumps(records(part), allow_nan=False)[1:-1])
+        return write("]\n")
     newest: list[dict[str, Any]] = []
     for day in days:
         newest += records(day[::-1].head(limit + 1 - len(newest)))

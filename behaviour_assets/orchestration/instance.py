@@ -24,6 +24,10 @@ _SETTINGS = Path(__file__).with_name("dagster.yaml")
 def instance_home(workspace: Workspace) -> Path:
     """Created at first use. Its `dagster.yaml` is then the user's to edit."""
     folder = workspace.home / "dagster"
+    if "?" in str(folder):
+        raise BehaviourError(
+            f"Dagster cannot keep its databases in {workspace.home}: choose a home with no `?` in its path"
+        )
     with FileLock(workspace.home / ".dagster.lock"):
         if not folder.exists():
             # Made aside and moved in, since Dagster cannot open databases whose creation was cut short.
@@ -43,6 +47,8 @@ def record_run(workspace: Workspace, stages: Iterable[Stage]) -> None:
         folder = instance_home(workspace)
         with _quick_sqlite(), dg.DagsterInstance.from_config(str(folder)) as instance:
             refresh_job(Grid(workspace), stages).execute_in_process(run_config=_QUIET, instance=instance)
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
     except dg.Failure as failure:
         raise BehaviourError(failure.description) from None
     except (OperationalError, sqlite3.OperationalError) as error:

@@ -9,7 +9,7 @@ import dagster as dg
 from behaviour_assets.api.pipeline import stored_cells
 from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.workspace import Workspace
-from behaviour_assets.model.cells import NO_RELEASE, Cell, Release
+from behaviour_assets.model.cells import LATEST, NO_RELEASE, Cell, Release
 from behaviour_assets.model.times import DAY, day_text, parse_day
 from behaviour_assets.store.tables import STORED_INPUTS
 
@@ -17,6 +17,8 @@ MOST_CELLS = 100_000
 """Dagster's advice for one asset."""
 
 _LONGEST_KEY = 120
+_PLAUSIBLE_DAYS = range(parse_day("2015-01-01"), LATEST)
+"""One span from a clock at 1970 must not stretch the grid until no release fits."""
 _DAYS_OF_AN_EMPTY_GRID = 90
 
 
@@ -34,7 +36,8 @@ class Grid:
         self._workspace = workspace
         self.key_prefix = key_prefix
         today, snapshot = workspace.clock() // DAY, workspace.store.snapshot()
-        days = [file.day for table in STORED_INPUTS.values() for file in snapshot.files(table) if file.day is not None]
+        days = [file.day or 0 for table in STORED_INPUTS.values() for file in snapshot.files(table)]
+        days = [day for day in days if day in _PLAUSIBLE_DAYS]
         # The first day is fixed until Dagster reloads its definitions, so an empty store leaves room for old traces.
         self.first_day = min(today, *days) if days else today - _DAYS_OF_AN_EMPTY_GRID
         self.days = dg.DailyPartitionsDefinition(start_date=day_text(self.first_day), end_offset=1)
@@ -76,7 +79,7 @@ class Grid:
         """
         first_day: dict[Release, int] = {}
         last_day: dict[Release, int] = {}
-        for release, day in sorted(cells, key=lambda cell: cell.day):
+        for release, day in sorted((cell for cell in cells if cell.day in _PLAUSIBLE_DAYS), key=lambda cell: cell.day):
             first_day.setdefault(release, day)
             last_day[release] = day
         days = self.workspace.clock() // DAY - min([self.first_day, *first_day.values()]) + 1

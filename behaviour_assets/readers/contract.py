@@ -47,3 +47,5 @@ class Batch:
     """By URL: why a file was passed over, or what of it waits for next time."""
     unfinished: dict[str, int] = field(default_factory=dict)
     """By URL: the offset of a half-written end, from which the file is to be read again."""
+    failed: set[str] = field(default_factory=set)
+    """The URLs that could not be opened or read to the end, which may go better next time."""

@@ -101,4 +101,5 @@ def _read_piece(origin: Origin, intake: Intake) -> Iterator[int]:
         intake.reject((origin, None), str(error))
     except _CANNOT_READ as error:
         intake.reject((origin, None), f"cannot be read: {str(error).splitlines()[0][:300]}")
-        intake.leave_unfinished(origin, origin.piece.start)
+        if isinstance(error, OSError):
+            intake.fail(origin)

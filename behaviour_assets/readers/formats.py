@@ -25,7 +25,7 @@ _PLAIN = (
     Format("scores", plain.read_scores, "name value time trace_id|thread_id|test_run_id"),
     Format("destination receipts", plain.read_receipts, "thread_id time ok"),
     Format("sampling decisions", plain.read_sampling_decisions, "thread_id selected"),
-    Format("expected turns", plain.read_expected_turns, "thread_id trace_id !span_id !value !start !start_time"),
+    Format("expected turns", plain.read_expected_turns, "thread_id trace_id !span_id !value !start !start_time !score"),
 )
 # The first that fits is taken.
 FORMATS = (

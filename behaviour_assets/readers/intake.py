@@ -68,6 +68,9 @@ class Intake:
     def leave_unfinished(self, origin: Origin, offset: int) -> None:
         self._batch.unfinished[origin.piece.file.url] = offset
 
+    def fail(self, origin: Origin) -> None:
+        self._batch.failed.add(origin.piece.file.url)
+
     def has_batch_after(self, size: int) -> bool:
         """Accounts for `size` more bytes of input."""
         self._pending_bytes += size

@@ -19,6 +19,8 @@ class Manifest(msgspec.Struct):
     versions: dict[str, int] = {}
     last_batch: int = 0
     reading: int = 0
+    reading_settings: set[str] = set()
+    """Digests of the settings that files were read with since that reading began."""
     assembled_batch: int = 0
     """The spans of batches up to this one are in `settled_traces`."""
     settings: dict[str, dict[str, Any]] = {}

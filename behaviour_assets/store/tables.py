@@ -9,7 +9,7 @@ from behaviour_assets.model.tables import INTEGER, TEXT, TEXTS, TIME, Column, Ta
 _BATCH = Column("batch", INTEGER, "Rises with each batch that is taken in", required=True)
 _ARRIVAL = (
     _BATCH,
-    Column("reading", INTEGER, "Rises with each `run --reread`, whose rows supersede earlier ones", required=True),
+    Column("reading", INTEGER, "Rises when `run --reread` supersedes the rows from before", required=True),
     Column("taken_at", TIME, "When the row was taken in", required=True),
 )
 _TRACE_KEY = columns_of(SETTLED_TRACES, ["trace_key"])
@@ -32,10 +32,10 @@ SOURCE_FILES = Table(
     (
         Column("url", TEXT, "Its absolute path or URL", required=True),
         count("size", "Its size then"),
-        Column("modified", TIME, "Its time of change then", required=True),
+        Column("modified", TIME, "Its time of change then; empty if reading failed, so that it is tried again"),
         count("offset", "The bytes that were read to the end of a record"),
         Column("digest", TEXT, "Tells a file that grew from one that was replaced"),
-        Column("label", TEXT, "The release given to its traces by `run --release`"),
+        Column("label", TEXT, "What `run --release` said when it was last read"),
         Column("settings", TEXT, "Digest of the settings that it was read with", required=True),
         Column("rejects", TEXTS, "What could not be read, with line and cause"),
         Column("note", TEXT, "Why it was passed over, or what of it waits"),

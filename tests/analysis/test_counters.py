@@ -164,3 +164,10 @@ def test_counters_agree_with_a_plain_loop(seed):
     for name, spans in traces.items():
         expected = plain_counters(spans)
         assert {field: counted[name][field] for field in expected} == expected
+
+
+def test_an_input_that_one_record_lacks_hides_no_distinct_calls():
+    wrapper = row("out", kind="tool", tool="a")
+    inner = [row(f"in{n}", "out", kind="tool", tool="a", input_digest=n) for n in range(3)]
+    assert (count(wrapper, inner[0])["tool_calls"], count(wrapper, inner[0])["max_call_repeats"]) == (1, 1)
+    assert count(wrapper, *inner)["tool_calls"] == 4

@@ -99,3 +99,15 @@ def test_deep_chains_and_cycles_are_counted():
     cycle = [row("a", "b", kind="tool", tool="x"), row("b", "a", kind="tool", tool="x"), row("c", "c", kind="llm")]
     trace = count(*cycle)
     assert (trace["steps"], trace["tool_calls"], trace["model_calls"]) == (3, 2, 1)
+
+
+def test_the_metadata_of_repeats_merges_key_by_key():
+    deliveries = [
+        root(seconds=1, metadata='{"a": "x", "b": "z"}'),
+        root(metadata='{"b": "y"}'),
+        root(),
+        row("c"),
+        row("c"),
+    ]
+    for order in permutations(deliveries):
+        assert json.loads(count(*order)["metadata"]) == {"a": "x", "b": "y"}

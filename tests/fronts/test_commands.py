@@ -8,7 +8,7 @@ import dagster as dg
 import pytest
 
 from behaviour_assets.model.times import DAY
-from tests.commands import behaviour, behaviour_json
+from tests.commands import COMMAND, behaviour, behaviour_json
 from tests.traces import T0, run, runs, write_otlp
 
 WORKLOAD = Path(__file__).parents[2] / "benchmarks" / "workload.py"
@@ -114,3 +114,11 @@ def test_the_demo_finds_its_fault_and_gives_way_to_real_traces(tmp_path):
     done = behaviour(tmp_path, "run", write_otlp(tmp_path / "own.jsonl", run("own")))
     assert "made-up traces were removed" in done.stderr
     assert [row["release"] for row in behaviour_json(tmp_path, "releases")] == ["1.0"]
+
+
+@pytest.mark.parametrize("arguments", [["counters", "--json"], ["verdict"]])
+def test_a_reader_that_leaves_early_is_no_failure(workload, arguments):
+    command = [*COMMAND, "--home", "home", *arguments]
+    with subprocess.Popen(command, cwd=workload[0], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

@@ -145,3 +145,46 @@ def test_reread_applies_a_changed_mapping_and_a_label_reaches_known_files(tmp_pa
     assert project.counters()["has_loop"].tolist() == [True]
     assert project.run(tmp_path / "traces", reread=True).left_out == []
     assert project.counters("2.10")["has_loop"].isna().tolist() == [True]
+
+
+def test_a_reread_with_the_same_settings_leaves_repeats_merging(tmp_path):
+    project = load(tmp_path, [span("t", "s", kind="tool", tool="x", release="1", error="TimeoutError", seconds=30)])
+    project.run(write_otlp(tmp_path / "other.jsonl", run("other", T0 + DAY)), reread=True)
+    add(project, [span("t", "s")])
+    assert project.counters("1")[["tool_errors", "duration"]].to_numpy().tolist() == [[1, 30]]
+
+
+def test_a_trace_keeps_its_first_label_and_new_ones_wait_for_theirs(tmp_path):
+    project, path = Project(tmp_path / "home", Settings(), clock=Clock()), tmp_path / "export.jsonl"
+    project.run(write_otlp(path, runs(None, 2)), release="a")
+    assert project.run(write_otlp(path, runs(None, 3))).no_release == 1
+    project.run(path, release="b")
+    assert project.counters()["release"].tolist() == ["a", "a", "b"]
+    project.run(path, release="c", reread=True)
+    assert project.counters()["release"].tolist() == ["c"] * 3
+
+
+def test_a_file_that_could_not_be_opened_is_tried_again(tmp_path):
+    project, path = Project(tmp_path / "home", Settings(), clock=Clock()), write_otlp(tmp_path / "a.jsonl", run("a"))
+    listed = list_files(project, [str(path)])
+    path.rename(tmp_path / "away")
+    take_in_alone(project, listed)
+    (tmp_path / "away").rename(path)
+    summary = project.run(path)
+    assert (summary.traces, summary.rejects) == (1, [])
+
+
+def test_a_mended_line_is_read_although_its_file_also_grew(tmp_path):
+    lines = [line for n in range(700) for line in otlp_lines(run(n))]
+    project, path = Project(tmp_path / "home", Settings(), clock=Clock()), tmp_path / "a.jsonl"
+    path.write_text("".join([*lines[:300], lines[300].replace(":", ";", 1), *lines[301:600]]))
+    assert len(project.run(path).rejects) == 1
+    path.write_text("".join(lines))
+    assert (project.run(path).traces, project.run(path).rejects) == (700, [])
+
+
+def test_an_entry_that_cannot_be_listed_blocks_nothing(tmp_path):
+    write_otlp(tmp_path / "in" / "a.jsonl", run("a"))
+    (tmp_path / "in" / "caf\udce9.txt").touch()
+    summary = Project(tmp_path / "home", Settings()).run(tmp_path / "in")
+    assert (summary.traces, "not UTF-8" in summary.rejects[0]) == (1, True)

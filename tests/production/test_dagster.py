@@ -8,7 +8,7 @@ import pytest
 
 from behaviour_assets import BehaviourError, Project, build_definitions
 from behaviour_assets.analysis import counting
-from behaviour_assets.api.pipeline import STAGES
+from behaviour_assets.api.pipeline import STAGES, stored_cells
 from behaviour_assets.api.stages import traces as traces_stage
 from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.results import BAND_VERDICTS
@@ -226,3 +226,8 @@ def test_each_asset_runs_alone_on_a_range(deployment, tmp_path):
         assert checks(result)[name, "pandera_schema"]
     assert_same_tables(deployment.project, contents(load(tmp_path / "clean", SPANS)))
     assert len(deployment.project.detections(ODD, counter="steps").rows) == 40
+
+
+def test_a_clock_at_1970_does_not_empty_the_grid(tmp_path, deployment):
+    project = load(tmp_path / "own", [span for n in range(6) for span in run(n, T0, str(n))] + run("z", MINUTE, "1"))
+    assert len(Grid(project).register(deployment.instance, stored_cells(project.store.snapshot()))) == 6

@@ -14,7 +14,7 @@ from behaviour_assets.model.times import DAY, HOUR, SECOND
 from behaviour_assets.store import delta
 from behaviour_assets.store.tables import STORED_SPANS
 from tests.production.tables import assert_same_tables, contents
-from tests.traces import T0, add, load, run, runs
+from tests.traces import T0, add, load, run, runs, span
 
 LOOP = [{"tool": "x", "input": "same"}] * 3
 
@@ -106,7 +106,8 @@ def test_retention_expires_whole_traces_and_detections_by_their_start(tmp_path):
 
     project.clock.now = T0 + 11 * DAY + HOUR + 90 * SECOND
     assert project.run().traces == 80
-    assert len(project.detections("2", counter="loop").rows) == 38
+    found = project.detections("2", counter="loop")
+    assert (len(found.rows), found.totals["matched"].item()) == (38, 38)
     assert "1" not in project.store.snapshot().read(DETECTIONS)["release"].to_pylist()
     project.backfill()
     assert_same_tables(project, contents(load(tmp_path / "clean", kept, project.clock.now)))
@@ -121,3 +122,10 @@ def test_retention_expires_whole_traces_and_detections_by_their_start(tmp_path):
 
 def test_nothing_expires_by_default(tmp_path):
     assert load(tmp_path, run("a"), now=T0 + 9000 * DAY).run().traces == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_no_part_of_an_expired_trace_is_counted_whichever_came_first(tmp_path, order):
+    first, second = [span("t", "root", start=T0 + DAY - SECOND), span("t", "child", "root", start=T0 + DAY)][::order]
+    project = load(tmp_path, [first, *run("kept", T0 + DAY)], T0 + 15 * DAY, retention_days=14)
+    assert (add(project, [second]).traces, len(project.store.snapshot().read(STORED_SPANS))) == (1, 2)

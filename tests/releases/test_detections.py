@@ -106,3 +106,13 @@ def test_a_fresh_trace_is_detected_only_once_it_settles(tmp_path):
     project.clock.now += 2 * MINUTE
     project.run()
     assert len(project.detections("1").rows) == 1
+
+
+def test_rows_that_the_cap_pushed_out_return_when_others_leave(tmp_path):
+    project = load(tmp_path, runs("1", 1100, every=10 * MINUTE, tools=LOOP))
+    claim = {"kind": "llm", "release": "2"}
+    add(
+        project,
+        [span(("1", T0, n, None), "late", "root", start=T0 + n * 10 * MINUTE - 1, **claim) for n in range(900, 1100)],
+    )
+    assert totals(project.detections("1")) == {("loop", None): (900, 900)}

@@ -158,6 +158,7 @@ def test_streams_keep_lines_of_releases_apart(tmp_path):
     assert (project.verdict().comparison.release.stream, project.verdict(stream="a").traces) == ("b", 40)
     assert project.releases()["status"].tolist() == ["no_baseline", "no_baseline", "inside", "outside"]
     assert [len(project.detections("1.2", stream=name, counter="steps").rows) for name in "ab"] == [0, 41]
+    assert project.verdict("1.2", cut="agent:a").status == "inside"
     with pytest.raises(BehaviourError, match="--stream"):
         project.verdict("1.2")
 
@@ -170,3 +171,17 @@ def test_releases_that_share_no_agent_say_so(tmp_path):
 def test_include_keeps_traffic_out_of_everything(tmp_path):
     project = load(tmp_path, runs("1", 40) + runs("2", 9, T0 + DAY, agent="health"), include="-agent:health")
     assert (project.releases()["release"].tolist(), len(project.counters()), project.run().excluded) == (["1"], 40, 9)
+
+
+def test_a_trace_from_a_wrong_clock_does_not_change_the_newest_release(tmp_path):
+    project = load(tmp_path, runs("1", 3) + runs("2", 3, T0 + DAY) + run("ahead", T0 + 365 * DAY, "1"))
+    assert project.verdict().release == "2"
+
+
+def test_a_cut_picks_the_stream_and_marks_survive_turning_streams_on(tmp_path):
+    spans = [span for n in range(3) for span in runs(str(n), 30, T0 + n * HOUR, agent="a")]
+    project = load(tmp_path, spans + runs("9", 3, T0 + DAY, agent="b"))
+    project.mark("1", "bad")
+    project = Project(project.home, Settings(streams=["agent"]), clock=project.clock)
+    project.run()
+    assert sizes(project.verdict(cut="agent:a")) == ("2", "0", 30, 30)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.arrays import Integers, among, integers
 from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.analysis.comparison import WINDOW, draw_sample, settled_in_view
-from behaviour_assets.analysis.detections import Detections
+from behaviour_assets.analysis.detections import STORED_ROWS, Detections
 from behaviour_assets.analysis.samples import Sample
 from behaviour_assets.api.intake import packed
 from behaviour_assets.api.stages.cells import of_cells, read_cells, row_counts
@@ -17,7 +17,7 @@ from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.stages.verdicts import Row, by_cell, in_loading_order, view_of
 from behaviour_assets.api.stored_history import of_release
 from behaviour_assets.api.work import Work
-from behaviour_assets.model.cells import LATEST, NO_RELEASE, Cell
+from behaviour_assets.model.cells import LATEST, NO_RELEASE, Cell, Release
 from behaviour_assets.model.results import BAND_VERDICTS, DETECTION_MATCHES, DETECTIONS, RELEASE_TREND
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import matching
@@ -32,12 +32,16 @@ def detect(work: Work, cells: set[Cell]) -> set[Cell]:
     releases = [list(group) for _, group in groupby(ordered, lambda cell: cell.release)]
     done = 0
     for some in packed(releases, lambda _: 1, _RELEASES_PER_WRITE):
-        _detect_releases(work, some)
+        if thinned := _detect_releases(work, some):
+            # Rows that the cap had pushed out may fit again.
+            days = work.stored.history.days
+            _detect_releases(work, [[Cell(release, day) for day in (*days(release), LATEST)] for release in thinned])
         work.progress("Detecting", done := done + len(some), len(releases))
     return cells
 
 
-def _detect_releases(work: Work, releases: list[list[Cell]]) -> None:
+def _detect_releases(work: Work, releases: list[list[Cell]]) -> list[Release]:
+    """Returns the releases that lost rows while at the cap."""
     writer, cells = work.writer, [cell for group in releases for cell in group]
     theirs = of_cells(cells, None)
     # A verdict that is still out of date must make no claim. Its own stage hands it on again.
@@ -52,10 +56,12 @@ def _detect_releases(work: Work, releases: list[list[Cell]]) -> None:
     rows = writer.read(DETECTIONS, days=row_days, where=theirs)
     matches = writer.read(DETECTION_MATCHES, days=match_days, where=theirs)
 
-    found = []
+    found, thinned = [], []
     for group in releases:
         release = group[0].release
-        kept = _still_in_release(work, group, matching(rows, of_release(release)))
+        kept = _still_in_release(work, group, before := matching(rows, of_release(release)))
+        if len(kept) < len(before) >= STORED_ROWS:
+            thinned.append(release)
         detections = Detections(release, kept, matching(matches, of_release(release)), work.now)
         for cell in group:
             _add_cell(work, detections, cell, outside.get(cell, []) if cell in judged else [])
@@ -67,6 +73,7 @@ def _detect_releases(work: Work, releases: list[list[Cell]]) -> None:
     writer.append(DETECTIONS, new_rows.filter(np.isin(_days(new_rows), list(changed_days))))
     writer.delete(DETECTION_MATCHES, theirs, _RELEASE_COLUMNS, match_days)
     writer.append(DETECTION_MATCHES, pa.concat_tables(detections.matches() for detections in found))
+    return thinned
 
 
 def _add_cell(work: Work, detections: Detections, cell: Cell, outside: list[Row]) -> None:
@@ -91,7 +98,8 @@ def _still_in_release(work: Work, cells: list[Cell], rows: pa.Table) -> pa.Table
     for day in sorted(work.stored.history.days(release), key=lambda day: (day not in their_days, -day)):
         for stretch in work.stored.history.load(Cell(release, day)) if missing.any() else ():
             missing &= ~among(keys, integers(stretch["trace_key"], 0))
-    return rows.filter(~missing)
+    # Only a new reading can make a trace start later, and then its old row is dropped, to be claimed afresh.
+    return rows.filter(~missing & np.isin(days, list(work.stored.days_spanned([release]))))
 
 
 def _days(rows: pa.Table) -> Integers:

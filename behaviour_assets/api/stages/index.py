@@ -32,6 +32,11 @@ def index_cells(work: Work, cells: set[Cell]) -> set[Cell]:
         if row["next_settles_at"] is not None:
             writer.mark_pending(RELEASE_INDEX.name, [cell_of(row)], due=row["next_settles_at"])
     work.stored = StoredHistory(writer)
+    # A mark outlives a change of `streams`: it passes to the releases that now bear its name.
+    releases = set(work.stored.history.releases)
+    orphans = {release.name for release in writer.manifest.rejected - releases}
+    heirs = {release for release in releases if release.name in orphans}
+    writer.manifest.rejected = heirs | (writer.manifest.rejected & releases)
     return verdicts_reached(writer, work.stored.history, cells)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from behaviour_assets.model.settings.base import AnyCase, Duration, Name, Names, OneOrMore, Section, TraceCut
 from behaviour_assets.model.times import MINUTE
@@ -21,7 +21,9 @@ class Price(Section):
 
 
 class CountingSettings(Section):
-    streams: Annotated[tuple[StreamField, ...], OneOrMore] = ()
+    streams: Annotated[
+        tuple[StreamField, ...], OneOrMore, AfterValidator(lambda fields: tuple(dict.fromkeys(fields)))
+    ] = ()
     include: TraceCut = ""
     settle: Duration = 2 * MINUTE
     settle_without_root: Duration = 15 * MINUTE
