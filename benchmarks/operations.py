@@ -109,15 +109,13 @@ def minutes(options: Namespace) -> None:
 
     now, seconds = FIRST_START, []
     project = Project(fresh(options.scratch / "home"), Settings(), clock=lambda: now)
-    for minute in range(600):
+    for minute in range(300):
         path = write_traces(options.scratch / "minutes" / f"{minute}.jsonl", 20, now, f"1.{minute // 72}", minute)
         now, began = now + 60 * SECOND, time.perf_counter()
         project.run(path)
         seconds.append(time.perf_counter() - began)
-    early, late = statistics.median(seconds[100:200]), statistics.median(seconds[-100:])
-    report(
-        "A file a minute, through the API", f"files 101-200: {early:.2f} s each", f"files 501-600: {late:.2f} s each"
-    )
+    early, late = statistics.median(seconds[20:70]), statistics.median(seconds[-50:])
+    report("A file a minute, through the API", f"files 21-70: {early:.2f} s each", f"files 251-300: {late:.2f} s each")
 
 
 if __name__ == "__main__":

@@ -75,6 +75,9 @@ def compare(history: History, release: Release, view: View) -> Comparison:
             reference_sample = draw_sample(history, candidate, replace(reference_view, until=until), horizon)
             if len(reference_sample) >= minimum:
                 return replace(alone, reference=candidate, reference_sample=reference_sample, reference_first_seen=seen)
+            # Else every later release would try this one again, which with thousands of them never ends.
+            whole = count_settled(history, candidate, replace(reference_view, until=END_OF_TIME))
+            history.learn_size((reference_view.cut, view.now), candidate, whole)
     return alone
 
 
@@ -82,7 +85,9 @@ def _candidates(history: History, judged: Comparison, view: View, horizon: int) 
     """Possible references, the best first, each with its first seen time and the time at which its data ends."""
     stream, began = judged.release.stream, judged.first_seen or 0
     if view.against == "previous":
-        yield from ((release, seen, view.until) for release, seen in history.newest_first(stream, horizon, began))
+        large_enough = history.sizes((view.cut, view.now)) >= view.sensitivity.minimum
+        earlier = history.newest_first(stream, horizon, began, large_enough)
+        yield from ((release, seen, view.until) for release, seen in earlier)
         return
     moment = (judged.window_end or 0) - view.against if isinstance(view.against, int) else began
     seen_at = dict(history.newest_first(stream, horizon, moment))

@@ -19,6 +19,7 @@ from behaviour_assets.model.times import DAY
 STORED_ROWS = 1000
 """For each release, counter and key."""
 
+_NO_ROWS = DETECTIONS.schema.empty_table()
 _RULES = (Behaviour("loop"), *(Behaviour("limit_exit", key) for key in EXITS))
 
 
@@ -27,10 +28,11 @@ class Detections:
 
     def __init__(self, release: Release, rows: pa.Table, matches: pa.Table, now: int) -> None:
         self._release, self._now = release, now
-        self._rows: dict[Behaviour, pa.Table] = defaultdict(DETECTIONS.schema.empty_table)
-        for group in rows.group_by(["counter", "key"]).aggregate([]).to_pylist():
-            same_key = pc.field("key").is_null() if group["key"] is None else pc.field("key") == group["key"]
-            self._rows[Behaviour(**group)] = rows.filter((pc.field("counter") == group["counter"]) & same_key)
+        self._rows: dict[Behaviour, pa.Table] = {}
+        places = defaultdict(list)
+        for place, behaviour in enumerate(map(Behaviour, rows["counter"].to_pylist(), rows["key"].to_pylist())):
+            places[behaviour].append(place)
+        self._rows |= {behaviour: rows.take(theirs) for behaviour, theirs in places.items()}
         self._matches: dict[tuple[Behaviour, int], Integers] = {
             (Behaviour(row["counter"], row["key"]), row["day_start"] // DAY): np.asarray(keys.values)
             for row, keys in zip(matches.drop_columns("trace_keys").to_pylist(), matches["trace_keys"], strict=True)
@@ -56,7 +58,7 @@ class Detections:
                 self._matches[behaviour, day] = keys[among(keys, trace_keys)]
 
     def rows(self) -> pa.Table:
-        return pa.concat_tables([DETECTIONS.schema.empty_table(), *self._rows.values()]).combine_chunks()
+        return pa.concat_tables([_NO_ROWS, *self._rows.values()]).combine_chunks()
 
     def matches(self) -> pa.Table:
         stream, release = self._release
@@ -76,7 +78,7 @@ class Detections:
             known = self._matches.get((behaviour, day), keys[:0])
             self._matches[behaviour, day] = distinct(np.concatenate([known, keys[days == day]]))
 
-        stored = self._rows[behaviour]
+        stored = self._rows.get(behaviour, _NO_ROWS)
         rows = rows[-STORED_ROWS:]
         rows = rows[~flags(pc.is_in(sample.rows["trace_id"].take(rows), whole(stored["trace_id"])))]
         if len(rows):
@@ -85,7 +87,10 @@ class Detections:
             new = DETECTIONS.arrow(
                 {name: sample.rows[name].take(rows) for name in ("trace_id", "trace_key", "start")}
                 | {"span_id": sample.spans(behaviour, rows), "value": _row_values(sample, behaviour)[rows]}
-                | {name: pa.repeat(value, len(rows)) for name, value in same.items()}
+                | {
+                    name: pa.repeat(pa.scalar(value, DETECTIONS.schema.field(name).type), len(rows))
+                    for name, value in same.items()
+                }
             )
             newest = pa.concat_tables([stored, new]).sort_by([("start", "descending"), ("trace_id", "descending")])
             self._rows[behaviour] = newest.slice(0, STORED_ROWS)

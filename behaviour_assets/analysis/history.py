@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from behaviour_assets.analysis.arrays import Integers, integers
+from behaviour_assets.analysis.arrays import Flags, Integers, integers
 from behaviour_assets.analysis.samples import Sample
 from behaviour_assets.model.cells import NO_RELEASE, Cell, Release
 from behaviour_assets.model.times import DAY, END_OF_TIME
@@ -29,6 +29,7 @@ class History:
     def __init__(self, index: pd.DataFrame, load: Loader) -> None:
         """`index` holds rows of `release_index`."""
         self.load = load
+        self._sizes: dict[Hashable, Integers] = {}
         self._samples: dict[Hashable, Sample] = {}
         self.index = index[(index["traces"] > 0) & (index["release"] != NO_RELEASE)].sort_values("first_start")
         self._code, releases = pd.MultiIndex.from_frame(self.index[["stream", "release"]]).factorize()
@@ -71,9 +72,20 @@ class History:
             last = max(int(starts.max(initial=0, where=starts < until)) for starts in self._starts(rows[-1]))
         return last
 
-    def newest_first(self, stream: str | None, since: int, until: int) -> Iterator[tuple[Release, int]]:
-        """The releases first seen in the range, of one stream or of all, each with that time."""
-        overlaps = (self._last >= since) & (self._first < until)
+    def sizes(self, terms: Hashable) -> Integers:
+        """For each of `releases`, at most how many traces it has on some terms, such as a cut."""
+        if terms not in self._sizes:
+            self._sizes[terms] = np.bincount(self._code, self._traces).astype(np.int64)
+        return self._sizes[terms]
+
+    def learn_size(self, terms: Hashable, release: Release, size: int) -> None:
+        self.sizes(terms)[self._code[self._rows[release][0]]] = size
+
+    def newest_first(
+        self, stream: str | None, since: int, until: int, wanted: Flags | None = None
+    ) -> Iterator[tuple[Release, int]]:
+        """The releases first seen in the range, each with that time. `wanted` has a flag for each of `releases`."""
+        overlaps = (self._last >= since) & (self._first < until) & (True if wanted is None else wanted[self._code])
         rows = np.flatnonzero(overlaps if stream is None else overlaps & (self._stream == stream))
         rows = rows[np.unique(self._code[rows], return_index=True)[1]]
         seen = self._first[rows]

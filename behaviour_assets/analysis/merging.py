@@ -8,10 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Integers, Values, encode, flags, integers, run_starts
+from behaviour_assets.analysis.arrays import (
+    NONE,
+    Integers,
+    Values,
+    distinct,
+    encode,
+    flags,
+    integers,
+    run_starts,
+    whole,
+)
 from behaviour_assets.model.inputs import SPANS
 
 _IDENTITY = ("trace_id", "span_id")
+_ODD = 0x1E3779B97F4A7C15
 _LOWEST = np.iinfo(np.int64).min
 
 
@@ -22,9 +33,9 @@ def merge_repeats(deliveries: pa.Table) -> pa.Table:
     was made with the user's corrected settings.
     """
     spans = deliveries.select(SPANS.schema.names)
-    span, span_ids = encode(deliveries["span_id"])
-    if len(span_ids) == len(deliveries):
+    if _surely_distinct(whole(deliveries["span_id"])):
         return spans
+    span, span_ids = encode(deliveries["span_id"])
     identity = encode(pa.array(encode(deliveries["trace_id"])[0] * len(span_ids) + span))[0]
     repeated = np.bincount(identity)[identity] > 1
     if not repeated.any():
@@ -32,6 +43,18 @@ def merge_repeats(deliveries: pa.Table) -> pa.Table:
     rows = np.flatnonzero(repeated)
     rows = rows[np.argsort(identity[rows], kind="stable")]
     return pa.concat_tables([spans.filter(~repeated), _merged(deliveries.take(rows), identity[rows])])
+
+
+def _surely_distinct(ids: pa.Array) -> bool:
+    """Ids of one length sort as numbers, many times faster than they hash as text. False may only mean unsure."""
+    shortest, longest = pc.min_max(pc.binary_length(ids)).as_py().values()
+    if not len(ids) or shortest != longest or longest < 16:
+        return not len(ids)
+    characters = np.frombuffer(pa.concat_arrays([ids]).buffers()[2], np.uint8, len(ids) * longest)
+    first, last = (
+        characters.reshape(-1, longest)[:, ends].copy().view(np.int64).ravel() for ends in (slice(8), slice(-8, None))
+    )
+    return len(distinct(first * _ODD + last)) == len(ids)
 
 
 def _merged(repeats: pa.Table, identity: Integers) -> pa.Table:

@@ -74,10 +74,12 @@ class Spans:
     @cached_property
     def parent(self) -> Integers:
         """Each span's parent row; `NONE` where the parent has not arrived."""
-        ids = pa.chunked_array([*self._table["span_id"].chunks, *self._table["parent_id"].chunks], pa.string())
-        codes, distinct = encode(ids)
-        own, wanted = (self.trace * (len(distinct) + 1) + half[self._order] for half in np.split(codes, 2))
-        return trees.without_cycles(integers(pc.index_in(wanted, pa.array(own)), NONE))
+        # Few spans are parents, so only those are looked up.
+        wanted, parent_ids = encode(self._table["parent_id"])
+        own = integers(pc.index_in(self._table["span_id"], parent_ids), NONE)[self._order]
+        parents, scope = np.flatnonzero(own != NONE), self.trace * (len(parent_ids) + 1)
+        found = pc.index_in(scope + wanted[self._order], pa.array((scope + own)[parents]))
+        return trees.without_cycles(np.append(parents, NONE)[integers(found, NONE)])
 
     @cached_property
     def error(self) -> Flags:

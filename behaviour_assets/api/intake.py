@@ -1,15 +1,15 @@
 """Takes files in: reads them in worker processes, stores their rows, and records each file last."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis.traces import trace_keys
+from behaviour_assets.api.packing import packed
 from behaviour_assets.api.sources import FileRecord, digest_before, file_records, reading_digest, resume_offset, unread
 from behaviour_assets.api.work import Work, worker_count
 from behaviour_assets.model.settings.reading import ReadingSettings
@@ -18,11 +18,9 @@ from behaviour_assets.readers.contract import Batch, Piece, SourceFile
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.tables import SOURCE_FILES, STORED_INPUTS, STORED_SPANS, TRACE_PLACES
 
-Item = TypeVar("Item")
-
 _ROUND_BYTES = 4 * 2**30  # published together, so a killed run loses no more work than this
 _TASK_BYTES = 96 * 2**20
-_WORTH_A_WORKER = 48 * 2**20
+_WORTH_A_WORKER = 24 * 2**20
 _BYTES_PER_FILE = 2**14  # what opening a file costs, in bytes of reading
 _BATCHES_PER_TASK = 2**16
 _TABLES = {**STORED_INPUTS, TRACE_PLACES.name: TRACE_PLACES}
@@ -128,28 +126,18 @@ def _tasks(work: Work, pieces: list[Piece], label: str | None) -> list[_Task]:
     def weight(piece: Piece) -> int:
         return piece.stop - piece.start + _BYTES_PER_FILE
 
-    manifest, tasks = work.writer.manifest, []
-    share = min(_TASK_BYTES, max(_WORTH_A_WORKER, sum(map(weight, pieces)) // worker_count()))
+    # Tasks get smaller towards the end, so that the workers finish together.
+    manifest, tasks, left = work.writer.manifest, [], sum(map(weight, pieces))
+
+    def share() -> int:
+        return min(_TASK_BYTES, max(_WORTH_A_WORKER, left // (2 * worker_count())))
+
     for some in packed(pieces, weight, share):
-        tasks.append(
-            _Task(some, work.settings, work.writer.folder, label, manifest.last_batch + 1, manifest.reading, work.now)
-        )
+        first_batch = manifest.last_batch + 1
+        tasks.append(_Task(some, work.settings, work.writer.folder, label, first_batch, manifest.reading, work.now))
         manifest.last_batch += _BATCHES_PER_TASK
+        left -= sum(map(weight, some))
     return tasks
-
-
-def packed(items: Iterable[Item], weight: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
-    """The items in order, in groups that close once they reach the limit."""
-    group: list[Item] = []
-    total = 0
-    for item in items:
-        group.append(item)
-        total += weight(item)
-        if total >= limit:
-            yield group
-            group, total = [], 0
-    if group:
-        yield group
 
 
 def _take(task: _Task) -> _Taken:

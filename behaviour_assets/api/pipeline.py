@@ -165,7 +165,7 @@ def _count_new_spans(work: Work) -> None:
     if cells or _has_new_spans(work.writer):
         work.writer.clear_pending(TRACES_STAGE.name, cells)
         changed = assemble(work, cells, and_count=True)
-        work.dismiss_workers()
+        work.dismiss_workers()  # the samples will need their memory
         _finish(work, TRACES_STAGE, changed, set())
         _finish(work, COUNTERS_STAGE, changed, changed)
 

@@ -1,6 +1,6 @@
 """Loads the counter table for the analysis, a bounded stretch at a time, and keeps the latest ones."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
@@ -53,9 +53,16 @@ class StoredHistory:
 
     def days_spanned(self, releases: Iterable[Release]) -> set[int]:
         """Every day on which a trace of these releases was running, and so may once have been thought to start."""
-        rows = self.index[pd.MultiIndex.from_frame(self.index[["stream", "release"]]).isin(set(releases))]
-        spans = zip((rows["day_start"] // DAY).tolist(), (rows["last_end"] // DAY).tolist(), strict=True)
+        spans = (span for release in set(releases) for span in self._day_spans.get(release, ()))
         return {day for first, last in spans for day in range(first, last + 1)}
+
+    @cached_property
+    def _day_spans(self) -> dict[Release, list[tuple[int, int]]]:
+        spans = defaultdict(list)
+        columns = (self.index[name].tolist() for name in ("stream", "release", "day_start", "last_end"))
+        for stream, name, start, end in zip(*columns, strict=True):
+            spans[Release(stream, name)].append((start // DAY, end // DAY))
+        return spans
 
 
 class _Loader:

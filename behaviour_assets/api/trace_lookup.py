@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.arrays import Values, among, flags, integers, whole
 from behaviour_assets.analysis.rows import spread_metadata, stored_columns
 from behaviour_assets.analysis.traces import trace_keys
-from behaviour_assets.api.intake import packed
+from behaviour_assets.api.packing import packed
 from behaviour_assets.model.results import COUNTER_TABLE
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis.arrays import among, integers
-from behaviour_assets.api.intake import packed
+from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import rows_per_cell
 from behaviour_assets.api.trace_spans import Places
 from behaviour_assets.api.work import Work

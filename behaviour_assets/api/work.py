@@ -11,6 +11,8 @@ from typing import TypeVar
 from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.settings import Settings
+from behaviour_assets.store.snapshot import Snapshot
 from behaviour_assets.store.writer import Writer
 
 Task = TypeVar("Task")
@@ -20,20 +22,39 @@ Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much of it is done, and how much there is."""
 
 MOST_WORKERS = 4  # each holds a few hundred megabytes
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # A worker needs the same memory for each task. Handing it back to the system in between costs a tenth of its time.
+    "MIMALLOC_PURGE_DELAY": "-1",
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
 
 
 def no_progress(_what: str, _done: int, _total: int) -> None:
     pass
 
 
-class Work:
+class Basis:
+    """What it takes to compute cells, short of writing them."""
+
+    def __init__(self, settings: Settings, snapshot: Snapshot, now: int) -> None:
+        self.settings = settings
+        self.now = now
+        self.stored = StoredHistory(snapshot)
+
+    def __reduce__(self) -> tuple[type["Basis"], tuple[Settings, Snapshot, int]]:
+        """A worker gets the tables as they stand, and none of what has been loaded."""
+        return Basis, (self.settings, self.stored.snapshot.copy(), self.now)
+
+
+class Work(Basis):
     def __init__(self, workspace: Workspace, writer: Writer, progress: Progress, exits: ExitStack) -> None:
+        super().__init__(workspace.settings, writer, workspace.clock())
         self.workspace = workspace
-        self.settings = workspace.settings
         self.writer = writer
         self.progress = progress
-        self.now = workspace.clock()
-        self.stored = StoredHistory(writer)
         self._exits = exits
         self._pool: Executor | None = None
 
@@ -60,7 +81,7 @@ class Work:
             from loky import ProcessPoolExecutor
 
             # A worker whose parent was killed ends itself after the timeout.
-            pool = ProcessPoolExecutor(worker_count(), timeout=20, env={"OMP_NUM_THREADS": "1"})
+            pool = ProcessPoolExecutor(worker_count(), timeout=20, env=_WORKER_ENVIRONMENT)
             self._exits.callback(pool.shutdown, kill_workers=True)
             self._pool = pool
         return self._pool

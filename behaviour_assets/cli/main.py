@@ -1,8 +1,9 @@
 """The entry point, the global options and the list of commands."""
 
+import atexit
+import gc
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -20,6 +21,8 @@ for module in (running, releases, detections, explain, controls, threads, alerts
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("behaviour-assets"))
         raise typer.Exit
 
@@ -41,6 +44,10 @@ def behaviour(
 
 def main() -> None:
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and no matrix here is large
+    # Most objects are made by imports and live to the end. Searching them for cycles costs up to a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         if any(argument.encode(errors="replace").decode() != argument for argument in sys.argv[1:]):
             raise BehaviourError("an argument is not UTF-8 text")

@@ -20,6 +20,12 @@ class Snapshot:
         self.manifest = manifest
         self._files: dict[str, list[DataFile]] = {}
 
+    def copy(self) -> "Snapshot":
+        """Of a writer too, with its changes so far."""
+        copy = Snapshot(self.folder, self.manifest)
+        copy._files = dict(self._files)
+        return copy
+
     def files(self, table: Table, days: Container[int | None] | None = None) -> list[DataFile]:
         if table.name not in self._files:
             version = self.manifest.versions.get(table.name)

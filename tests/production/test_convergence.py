@@ -5,10 +5,11 @@ import random
 import pytest
 
 from behaviour_assets import BehaviourError, Project, Settings
-from behaviour_assets.api import trace_spans
+from behaviour_assets.api import intake, trace_spans, work
 from behaviour_assets.api.pipeline import STAGES, run_stage, stored_cells, take_in_alone
 from behaviour_assets.api.sources import list_files
 from behaviour_assets.api.stages import traces as traces_stage
+from behaviour_assets.api.stages import verdicts
 from behaviour_assets.model.results import BAND_VERDICTS
 from behaviour_assets.model.times import DAY, HOUR, SECOND
 from tests.production.tables import assert_same_tables, contents
@@ -188,3 +189,15 @@ def test_an_entry_that_cannot_be_listed_blocks_nothing(tmp_path):
     (tmp_path / "in" / "caf\udce9.txt").touch()
     summary = Project(tmp_path / "home", Settings()).run(tmp_path / "in")
     assert (summary.traces, "not UTF-8" in summary.rejects[0]) == (1, True)
+
+
+def test_worker_processes_give_the_tables_of_one_process(tmp_path, monkeypatch):
+    spans = traffic(random.Random(22))
+    expected = contents(load(tmp_path / "clean", spans, T0 + 200 * DAY))
+    monkeypatch.setattr(work, "worker_count", lambda: 2)
+    monkeypatch.setattr(intake, "_TASK_BYTES", 1)
+    monkeypatch.setattr(trace_spans, "GROUP_SPANS", 150)
+    monkeypatch.setattr(verdicts, "_CELLS_PER_ROUND", 5)
+    project = Project(tmp_path / "home", Settings(), clock=Clock(T0 + 200 * DAY))
+    project.run(*(write_otlp(tmp_path / f"{part}.jsonl", spans[part::3]) for part in range(3)))
+    assert_same_tables(project, expected)

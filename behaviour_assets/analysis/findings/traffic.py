@@ -1,5 +1,6 @@
 """Two samples as one, sorted into cells of like traces, with each counter's values on them."""
 
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -117,7 +118,8 @@ class Traffic:
     def reading(self, behaviour: Behaviour, segment: int = 0) -> "Reading":
         """Kept, so ask only for the counters that get a closer look."""
         if (behaviour, segment) not in self._readings:
-            whole = self.reading(behaviour) if segment else Reading(self, behaviour, self.comparable_values(behaviour))
+            owner = weakref.proxy(self)  # a cycle would hold both samples until the next full garbage collection
+            whole = self.reading(behaviour) if segment else Reading(owner, behaviour, self.comparable_values(behaviour))
             self._readings[behaviour, segment] = whole.within(segment)
         return self._readings[behaviour, segment]
 

@@ -11,7 +11,7 @@ from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.analysis.comparison import WINDOW, draw_sample, settled_in_view
 from behaviour_assets.analysis.detections import STORED_ROWS, Detections
 from behaviour_assets.analysis.samples import Sample
-from behaviour_assets.api.intake import packed
+from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import of_cells, read_cells, row_counts
 from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.stages.verdicts import Row, by_cell, in_loading_order, view_of

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis.bands import CounterVerdict
@@ -11,7 +12,7 @@ from behaviour_assets.analysis.findings.explanation import Explanation, explain
 from behaviour_assets.api.stages.cells import read_cells, replace_cells
 from behaviour_assets.api.stages.stage import Facts, Stage
 from behaviour_assets.api.stages.verdicts import Row, by_cell, has_traces, in_rounds, view_of
-from behaviour_assets.api.work import Work
+from behaviour_assets.api.work import Basis, Work
 from behaviour_assets.model.cells import LATEST, Cell
 from behaviour_assets.model.findings import FINDINGS
 from behaviour_assets.model.results import BAND_VERDICTS
@@ -22,16 +23,22 @@ from behaviour_assets.store.snapshot import Snapshot, matching
 
 
 def explain_cells(work: Work, cells: set[Cell]) -> set[Cell]:
-    stale = work.writer.pending(BAND_VERDICTS.name)
-    for some in in_rounds(work, "Explaining", (cell for cell in cells if cell.day != LATEST)):
-        outside = by_cell(matching(read_cells(work.writer, BAND_VERDICTS, some), pc.field("status") == "outside"))
-        rows = []
-        for cell in filter(lambda cell: has_traces(work, cell), some):
-            bands = [CounterVerdict(row["counter"], row["key"], row["status"], h=row["h"]) for row in outside[cell]]
-            comparison = compare(work.stored.history, cell.release, view_of(work, cell))
-            rows += _rows(cell, explain(comparison, work.settings.findings, None if cell in stale else bands))
-        replace_cells(work.writer, FINDINGS, some, FINDINGS.from_rows(rows))
+    days = (cell for cell in cells if cell.day != LATEST)
+    for some, rows in in_rounds(work, "Explaining", days, _findings):
+        replace_cells(work.writer, FINDINGS, some, rows)
     return cells
+
+
+def _findings(basis: Basis, cells: list[Cell]) -> pa.Table:
+    snapshot = basis.stored.snapshot
+    stale = snapshot.pending(BAND_VERDICTS.name)
+    outside = by_cell(matching(read_cells(snapshot, BAND_VERDICTS, cells), pc.field("status") == "outside"))
+    rows = []
+    for cell in filter(lambda cell: has_traces(basis, cell), cells):
+        bands = [CounterVerdict(row["counter"], row["key"], row["status"], h=row["h"]) for row in outside[cell]]
+        comparison = compare(basis.stored.history, cell.release, view_of(basis, cell))
+        rows += _rows(cell, explain(comparison, basis.settings.findings, None if cell in stale else bands))
+    return FINDINGS.from_rows(rows)
 
 
 def _rows(cell: Cell, explanation: Explanation) -> list[Row]:

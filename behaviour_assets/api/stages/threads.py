@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.arrays import NONE, Integers, flags, integers
 from behaviour_assets.analysis.threads.evidence import kept
 from behaviour_assets.api.audit_records import changed_records, hash_key, latest_records, records_of
-from behaviour_assets.api.intake import packed
+from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.stage import Check, Facts, Stage
 from behaviour_assets.api.stages.watermarks import mark_seen, seen_batch, unseen_files, whole_day
 from behaviour_assets.api.thread_evidence import THREAD_INPUTS, Evidence, thread_ids_between

@@ -12,7 +12,7 @@ from behaviour_assets.analysis.counting import count_behaviours
 from behaviour_assets.analysis.spans import Spans
 from behaviour_assets.analysis.traces import assemble_traces
 from behaviour_assets.analysis.usage import Usage
-from behaviour_assets.api.intake import packed
+from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import of_cells, replace_cells, row_counts, rows_per_cell
 from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.trace_spans import Places, TraceGroup

@@ -1,20 +1,21 @@
 """`reference_baselines` and `band_verdicts`, and the trend, which is each release's verdict with no day hidden."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from behaviour_assets.analysis.bands import Band, judge, release_status, set_bands
 from behaviour_assets.analysis.comparison import View, compare, draw_sample
-from behaviour_assets.api.intake import packed
+from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import cell_of, of_cells, read_cells, replace_cells, row_counts
 from behaviour_assets.api.stages.stage import Facts, Stage
 from behaviour_assets.api.stages.verdict_facts import verdict_facts
 from behaviour_assets.api.stored_history import default_view
-from behaviour_assets.api.work import Work
+from behaviour_assets.api.work import Basis, Work
 from behaviour_assets.model.cells import LATEST, Cell
 from behaviour_assets.model.results import (
     BAND_VERDICTS,
@@ -28,17 +29,18 @@ from behaviour_assets.model.times import DAY
 from behaviour_assets.store.snapshot import Snapshot
 
 Row = dict[str, Any]
+Result = TypeVar("Result")
 
-_CELLS_PER_WRITE = 500
-
-
-def view_of(work: Work, cell: Cell) -> View:
-    return replace(default_view(work.settings, work.writer, work.now), until=cell.until)
+_CELLS_PER_ROUND = 200
 
 
-def has_traces(work: Work, cell: Cell) -> bool:
+def view_of(basis: Basis, cell: Cell) -> View:
+    return replace(default_view(basis.settings, basis.stored.snapshot, basis.now), until=cell.until)
+
+
+def has_traces(basis: Basis, cell: Cell) -> bool:
     since = 0 if cell.day == LATEST else cell.day * DAY
-    return bool(work.stored.history.days(cell.release, since, cell.until))
+    return bool(basis.stored.history.days(cell.release, since, cell.until))
 
 
 def in_loading_order(work: Work, cells: Iterable[Cell]) -> list[Cell]:
@@ -54,40 +56,51 @@ def by_cell(rows: pa.Table) -> dict[Cell, list[Row]]:
     return grouped
 
 
+def in_rounds(
+    work: Work, what: str, cells: Iterable[Cell], compute: Callable[[Basis, list[Cell]], Result]
+) -> Iterator[tuple[list[Cell], Result]]:
+    """Computes a bounded number of cells at a time, in the workers where that takes several rounds."""
+    ordered, done = in_loading_order(work, cells), 0
+    rounds = list(packed(ordered, lambda _: 1, _CELLS_PER_ROUND))
+    for some, result in zip(rounds, work.map(partial(compute, work), rounds), strict=True):
+        yield some, result
+        work.progress(what, done := done + len(some), len(ordered))
+
+
 def set_baselines(work: Work, cells: set[Cell]) -> set[Cell]:
-    for some in in_rounds(work, "Setting bands", (cell for cell in cells if cell.day != LATEST)):
-        rows = [row for cell in some if has_traces(work, cell) for row in _baseline_rows(work, cell)]
-        replace_cells(work.writer, REFERENCE_BASELINES, some, REFERENCE_BASELINES.from_rows(rows))
+    for some, rows in in_rounds(work, "Setting bands", (cell for cell in cells if cell.day != LATEST), _baselines):
+        replace_cells(work.writer, REFERENCE_BASELINES, some, rows)
     return cells
 
 
 def judge_cells(work: Work, cells: set[Cell]) -> set[Cell]:
     # A cell that is judged alone, from the UI, may have no bands yet or stale ones.
     set_baselines(work, cells & work.writer.pending(REFERENCE_BASELINES.name))
-    for some in in_rounds(work, "Judging", cells):
-        days, latest = [cell for cell in some if cell.day != LATEST], [cell for cell in some if cell.day == LATEST]
-        stored = by_cell(read_cells(work.writer, REFERENCE_BASELINES, days))
-        verdicts: list[Row] = []
-        trend: list[Row] = []
-        for cell in filter(lambda cell: has_traces(work, cell), some):
-            baselines = _baseline_rows(work, cell) if cell.day == LATEST else stored[cell]
-            (trend if cell.day == LATEST else verdicts).extend(_verdict_rows(work, cell, baselines))
-        replace_cells(work.writer, BAND_VERDICTS, days, BAND_VERDICTS.from_rows(verdicts))
-        work.writer.delete(RELEASE_TREND, of_cells(latest, None), ["stream", "release"])
-        work.writer.append(RELEASE_TREND, RELEASE_TREND.from_rows(trend))
+    for some, (verdicts, trend) in in_rounds(work, "Judging", cells, _verdicts_and_trend):
+        replace_cells(work.writer, BAND_VERDICTS, [cell for cell in some if cell.day != LATEST], verdicts)
+        latest = of_cells((cell for cell in some if cell.day == LATEST), None)
+        work.writer.delete(RELEASE_TREND, latest, ["stream", "release"])
+        work.writer.append(RELEASE_TREND, trend)
     return cells
 
 
-def in_rounds(work: Work, what: str, cells: Iterable[Cell]) -> Iterator[list[Cell]]:
-    ordered, done = in_loading_order(work, cells), 0
-    for some in packed(ordered, lambda _: 1, _CELLS_PER_WRITE):
-        work.progress(what, done, len(ordered))
-        yield some
-        work.progress(what, done := done + len(some), len(ordered))
+def _baselines(basis: Basis, cells: list[Cell]) -> pa.Table:
+    rows = (row for cell in cells if has_traces(basis, cell) for row in _baseline_rows(basis, cell))
+    return REFERENCE_BASELINES.from_rows(rows)
 
 
-def _baseline_rows(work: Work, cell: Cell) -> list[Row]:
-    history, view = work.stored.history, view_of(work, cell)
+def _verdicts_and_trend(basis: Basis, cells: list[Cell]) -> tuple[pa.Table, pa.Table]:
+    stored = by_cell(read_cells(basis.stored.snapshot, REFERENCE_BASELINES, cells))
+    verdicts: list[Row] = []
+    trend: list[Row] = []
+    for cell in filter(partial(has_traces, basis), cells):
+        baselines = _baseline_rows(basis, cell) if cell.day == LATEST else stored[cell]
+        (trend if cell.day == LATEST else verdicts).extend(_verdict_rows(basis, cell, baselines))
+    return BAND_VERDICTS.from_rows(verdicts), RELEASE_TREND.from_rows(trend)
+
+
+def _baseline_rows(basis: Basis, cell: Cell) -> list[Row]:
+    history, view = basis.stored.history, view_of(basis, cell)
     comparison = compare(history, cell.release, view)
     head = {
         "stream": cell.release.stream,
@@ -108,9 +121,9 @@ def _baseline_rows(work: Work, cell: Cell) -> list[Row]:
     ]
 
 
-def _verdict_rows(work: Work, cell: Cell, baselines: list[Row]) -> list[Row]:
-    view = view_of(work, cell)
-    sample = draw_sample(work.stored.history, cell.release, view)
+def _verdict_rows(basis: Basis, cell: Cell, baselines: list[Row]) -> list[Row]:
+    view = view_of(basis, cell)
+    sample = draw_sample(basis.stored.history, cell.release, view)
     bands = [Band(*(row[name] for name in Band._fields)) for row in baselines if row["reference"]]
     counters = judge(sample, bands, view.sensitivity)
     head = baselines[0] | {
