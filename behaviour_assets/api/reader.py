@@ -18,6 +18,7 @@ from behaviour_assets.model.counters import SENSITIVITIES
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.times import END_OF_TIME, Moment, iso, parse_duration, to_nanoseconds
+from behaviour_assets.store.snapshot import Snapshot
 
 _MOST_NAMES_SHOWN = 8
 _ONLY_FOR_STAGES = (
@@ -39,9 +40,9 @@ class Terms(TypedDict, total=False):
 
 
 class Reader(StoredHistory):
-    def __init__(self, workspace: Workspace, at: Moment | None = None) -> None:
+    def __init__(self, workspace: Workspace, at: Moment | None = None, snapshot: Snapshot | None = None) -> None:
         """`at` stands in for now."""
-        super().__init__(workspace.store.snapshot(), _ONLY_FOR_STAGES)
+        super().__init__(snapshot or workspace.store.snapshot(), _ONLY_FOR_STAGES)
         self.workspace = workspace
         self.settings = workspace.settings
         self.now = workspace.clock() if at is None else to_nanoseconds(at)

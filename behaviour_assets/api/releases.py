@@ -1,6 +1,7 @@
 """The trend, the verdict on a release, and its counters."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, Unpack
 
 import pandas as pd
@@ -113,13 +114,22 @@ def trend(reader: Reader, stream: str | None, cut: Cut) -> pd.DataFrame:
     )
     cut = cut.without("release")
     stored = {} if cut else _stored_trend(reader)
-    rows = []
-    for row in spans.sort_values(["first_seen", "stream", "release"]).to_dict("records"):
-        release = Release(row["stream"], row["release"])
-        if cut or row["settles_at"] > reader.now:
-            row["traces"] = count_settled(history, release, reader.default_view(cut))
-        row["rejected"] = release in reader.snapshot.manifest.rejected
-        rows.append(row | (stored.get(release) or _summary(Verdict.of(reader.comparison(release, cut=cut)))))
+
+    def complete(own: Reader, part: list[dict[Any, Any]]) -> list[dict[str, Any]]:
+        for row in part:
+            release = Release(row["stream"], row["release"])
+            if cut or row["settles_at"] > own.now:
+                row["traces"] = count_settled(own.history, release, own.default_view(cut))
+            row["rejected"] = release in own.snapshot.manifest.rejected
+            row |= stored.get(release) or _summary(Verdict.of(own.comparison(release, cut=cut)))
+        return part
+
+    rows = spans.sort_values(["first_seen", "stream", "release"]).to_dict("records")
+    # Under a cut every release is judged afresh, which is mostly loading, and that frees the interpreter.
+    half = (len(rows) + 1) // 2 if cut else len(rows)
+    with ThreadPoolExecutor(1) as beside:
+        later = beside.submit(complete, Reader(reader.workspace, reader.now, reader.snapshot), rows[half:])
+        rows = complete(reader, rows[:half]) + later.result()
     frame = pd.DataFrame(rows, columns=TREND_COLUMNS).astype(
         {"judged": "Int64", "outside": "Int64", "largest_ratio": float}
     )
