@@ -115,7 +115,7 @@ def trend(reader: Reader, stream: str | None, cut: Cut) -> pd.DataFrame:
     cut = cut.without("release")
     stored = {} if cut else _stored_trend(reader)
 
-    def complete(own: Reader, part: list[dict[Any, Any]]) -> list[dict[str, Any]]:
+    def complete(own: Reader, part: list[dict[Any, Any]]) -> list[dict[Any, Any]]:
         for row in part:
             release = Release(row["stream"], row["release"])
             if cut or row["settles_at"] > own.now:
