@@ -20,6 +20,7 @@ from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.settings.controls import Control
 from behaviour_assets.model.times import Moment
+from behaviour_assets.store.lock import refuse_to_wait
 
 _NO_SUCH_RELEASE = Release("\0", "\0")
 
@@ -83,15 +84,11 @@ def evaluate_controls(
 
 def keep_evaluations(reader: Reader, results: Sequence[ControlResult]) -> bool:
     """Adds results to the history. False if that would mean waiting for a run, or the store cannot be written."""
-
-    def give_up() -> None:
-        raise BlockingIOError
-
     if not results or not reader.snapshot.manifest.versions:
         return False
     rows = CONTROL_HISTORY.from_rows(control_rows(results, reader.workspace.clock()))
     try:
-        with reader.workspace.store.writing(give_up) as writer:
+        with reader.workspace.store.writing(refuse_to_wait) as writer:
             writer.append(CONTROL_HISTORY, rows)
             writer.publish()
     except (OSError, BehaviourError):

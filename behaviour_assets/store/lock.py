@@ -13,6 +13,11 @@ from filelock import FileLock, Timeout
 from behaviour_assets.model.errors import BehaviourError
 
 
+def refuse_to_wait() -> None:
+    """An `on_wait` for work that can be left undone."""
+    raise BlockingIOError
+
+
 @contextmanager
 def file_lock(path: Path, on_wait: Callable[[], None]) -> Iterator[Callable[[], None]]:
     lock = FileLock(path, thread_local=False)

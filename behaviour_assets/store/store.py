@@ -9,7 +9,7 @@ from pyarrow import fs
 
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.locations import locate
-from behaviour_assets.store.lock import database_lock, file_lock
+from behaviour_assets.store.lock import database_lock, file_lock, refuse_to_wait
 from behaviour_assets.store.manifest import Manifest, read_manifest, write_manifest
 from behaviour_assets.store.parquet import Folder
 from behaviour_assets.store.snapshot import Snapshot
@@ -37,11 +37,8 @@ class Store:
             yield Writer(self.folder, read_manifest(self.folder.url) or self._create(), confirm_lock)
 
     def is_locked(self) -> bool:
-        def give_up() -> None:
-            raise BlockingIOError
-
         try:
-            with self._lock(give_up):
+            with self._lock(refuse_to_wait):
                 return False
         except BlockingIOError:
             return True
