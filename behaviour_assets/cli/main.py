@@ -16,7 +16,7 @@ from behaviour_assets.model.errors import BehaviourError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (running, releases, detections, explain, controls, threads, alerts, gate, pages):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _print_version(asked: bool) -> None:
