@@ -153,7 +153,8 @@ def test_the_command_exits_as_ci_expects(breached, tmp_path):
     behaviour(tmp_path, "gate", "--junit", "out", status=2)
     reading, writing = os.pipe()
     os.close(reading)
-    assert subprocess.run([*COMMAND, "--home", "home", "gate"], cwd=tmp_path, stdout=writing).returncode not in (0, 1)
+    unjudged = [*COMMAND, "--home", "home", "gate", "--controls", "none", "--at", iso(T0 - DAY)]
+    assert subprocess.run(unjudged, cwd=tmp_path, stdout=writing).returncode == 3  # not the 1 of a broken pipe
     os.close(writing)
 
 
