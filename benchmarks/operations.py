@@ -16,10 +16,11 @@ from workload import FIRST_START, SECOND, line, trace
 
 DAY = 86_400 * SECOND
 # In a process of its own, so that the bytes of Python's imports can be told from those of the store.
-ADD = """
+# Its clock lies after the longest workload, since traces from the future would never settle.
+ADD = f"""
 import json, sys, time, psutil, pandera.pandas, behaviour_assets.readers.files
 from behaviour_assets import Project
-project, process = Project(sys.argv[1]), psutil.Process()
+project, process = Project(sys.argv[1], clock=lambda: {FIRST_START + 400 * DAY}), psutil.Process()
 began, before = time.perf_counter(), process.io_counters().read_chars
 project.run(sys.argv[2])
 print(json.dumps([time.perf_counter() - began, process.io_counters().read_chars - before]))
@@ -40,26 +41,20 @@ def additions(options: Namespace) -> None:
         "10 million, ten times the history": {"traces": 1_060_000, "files": 80, "days": 200, "releases": 40},
         "10 million, ten times the traffic": {"traces": 1_060_000, "files": 80},
     }
+    home = options.scratch / "home"
+
+    def add(path: Path) -> list[float]:
+        return json.loads(subprocess.check_output([sys.executable, "-c", ADD, home, path], cwd=options.scratch))
+
     for name, shape in stores.items():
-        home = fresh(options.scratch / "home")
-        measure(BEHAVIOUR, "--home", home, "run", workload(options.data, **shape), cwd=options.scratch)
+        fresh(home)
+        add(workload(options.data, **shape))
         release, start = f"2.{shape.get('releases', 4) + 7}.0", FIRST_START + (shape.get("days", 20) - 1) * DAY
-        commands, in_process = [], []
-        for number in range(options.rounds):
-            first, second = (
-                write_traces(options.scratch / f"{n}.jsonl", 1070, start, release, 100 + 2 * number + n) for n in (0, 1)
-            )
-            in_process.append(
-                json.loads(subprocess.check_output([sys.executable, "-c", ADD, home, first], cwd=options.scratch))
-            )
-            commands.append(measure(BEHAVIOUR, "--home", home, "run", second, cwd=options.scratch).seconds)
-        seconds, read = (statistics.median(column) for column in zip(*in_process, strict=True))
-        report(
-            f"10,000 spans more on {name}",
-            f"command {statistics.median(commands):.2f} s",
-            f"API {seconds:.2f} s",
-            f"{read / 1e6:.1f} MB read",
+        paths = (
+            write_traces(options.scratch / f"{n}.jsonl", 1070, start, release, 100 + n) for n in range(options.rounds)
         )
+        seconds, read = (statistics.median(column) for column in zip(*map(add, paths), strict=True))
+        report(f"10,000 spans more on {name}", f"{seconds:.2f} s", f"{read / 1e6:.1f} MB read")
 
 
 def releases(options: Namespace) -> None:
