@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from behaviour_assets.analysis.arrays import NONE, Flags, flags
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import METADATA_PREFIXES, Convention
-from behaviour_assets.readers.raw import Attributes, RawSpans, Sparse
-from behaviour_assets.readers.values import Json, Values, mapping, texts
+from behaviour_assets.readers.raw import Attributes, RawSpans
+from behaviour_assets.readers.values import Json, Values, as_list, mapping, texts
 
 Typed = Callable[[Values], pa.Array]
 
@@ -22,75 +22,64 @@ class Fields:
     def __init__(self, raw: RawSpans) -> None:
         self._raw = raw
         self.conventions = raw.conventions
+        self._resource_rows = np.repeat(np.arange(len(raw.resource_spans)), raw.resource_spans)
         self.metadata = self._metadata(raw.attributes)
         """By row, all that the span has as metadata, content included."""
         if shared := self._metadata(raw.resources):
-            for row, resource in enumerate(raw.resource_rows):
+            for row, resource in enumerate(self._resource_rows.tolist()):
                 if resource in shared:
                     self.metadata[row] = shared[resource] | self.metadata.get(row, {})
         self._metadata_keys = set().union(*self.metadata.values())
 
     @cached_property
-    def kind(self) -> pa.Array:
-        return self.column("kind", texts)
+    def kind(self) -> Coded:
+        return self.coded("kind", texts)
+
+    def is_kind(self, kind: str | None) -> Flags:
+        """None stands for a record that does not say its kind."""
+        codes, kinds = self.kind
+        return np.array([*(name == kind for name in as_list(kinds)), kind is None])[codes]
 
     def column(self, field: str, typed: Typed) -> pa.Array:
-        found = pa.nulls(len(self._raw), _type_of(typed))
-        for rule, attributes in self._sources(field):
-            if not found.null_count:
-                break
-            rows, values = self._split(attributes, rule.key)
-            of_spans = attributes is self._raw.attributes
-            positions = np.full(len(self._raw) if of_spans else self._raw.resource_count, -1)
-            positions[rows] = np.arange(len(rows))
-            if not of_spans:
-                positions = positions[self._resource_rows]
-            wanted = (positions >= 0) & found.is_null().to_numpy(zero_copy_only=False)
-            if rule.on:
-                wanted &= pc.equal(self.kind, rule.on).fill_null(False).to_numpy(zero_copy_only=False)
-            if wanted.any():
-                column = _read(rule.read, values, typed).take(pa.array(positions, mask=~wanted))
-                found = column if found.null_count == len(found) else pc.coalesce(found, column)
-        return found
+        return self.coded(field, typed).array(_nothing(typed).type)
 
-    def values(self, field: str) -> Sparse:
-        """As they were given, for fields that are objects or content."""
-        found: Sparse = {}
-        for rule, attributes in reversed(list(self._sources(field))):
-            sparse = self._sparse(attributes, rule.key)
-            if attributes is not self._raw.attributes:
-                sparse = {row: sparse[of] for row, of in enumerate(self._raw.resource_rows) if of in sparse}
-            if rule.read:
-                sparse = {row: rule.read(value) for row, value in sparse.items()}
-            found = found | sparse if found else sparse
-        return found
+    def coded(self, field: str, typed: Typed) -> Coded:
+        """A value that cannot be read as the type passes on to the next source."""
+        codes, found = np.full(len(self._raw), NONE), _nothing(typed)
+        for rule, source in self._sources(field):
+            if (wanted := (codes == NONE) & (source.codes != NONE)).any():
+                values = _read(rule.read, source.values, typed)
+                if values.null_count:
+                    wanted &= flags(values.is_valid())[source.codes]
+                codes, found = np.where(wanted, source.codes + len(found), codes), pa.concat_arrays([found, values])
+        return Coded(codes, found)
 
-    def _sources(self, field: str) -> Iterator[tuple[Convention, Attributes]]:
+    def given(self, field: str) -> Coded:
+        """A list of values as they were given, for fields that are objects or content."""
+        codes, found = np.full(len(self._raw), NONE), list[Any]()
+        for rule, source in self._sources(field):
+            codes = np.where((codes == NONE) & (source.codes != NONE), source.codes + len(found), codes)
+            found += source.map(rule.read).values if rule.read else as_list(source.values)
+        return Coded(codes, found)
+
+    def _sources(self, field: str) -> Iterator[tuple[Convention, Coded]]:
         for rules in (self.conventions.own.get(field, ()), self.conventions.standard[field]):
-            for attributes in (self._raw.attributes, self._raw.resources):
+            for find in (self._of_spans, self._of_resources):
                 for rule in rules:
-                    if rule.key in attributes.packed or self._sparse(attributes, rule.key):
-                        yield rule, attributes
+                    if source := find(rule.key):
+                        yield rule, source.only(self.is_kind(rule.on)) if rule.on else source
 
-    def _sparse(self, attributes: Attributes, key: str) -> Sparse:
-        if key.startswith("metadata.") and attributes is self._raw.attributes:
-            return self._of_metadata(key.removeprefix("metadata."))
-        return attributes.unpacked(key)
+    def _of_spans(self, key: str) -> Coded | None:
+        if not key.startswith("metadata."):
+            return self._raw.attributes.column(key, len(self._raw))
+        if (name := key.removeprefix("metadata.")) not in self._metadata_keys:
+            return None
+        given = {row: values[name] for row, values in self.metadata.items() if values.get(name) is not None}
+        return Coded.of_sparse(given, len(self._raw))
 
-    def _of_metadata(self, key: str) -> Sparse:
-        if key not in self._metadata_keys:
-            return {}
-        return {row: values[key] for row, values in self.metadata.items() if values.get(key) is not None}
-
-    def _split(self, attributes: Attributes, key: str) -> tuple[NDArray[np.int64], Values]:
-        if key in attributes.packed:
-            return attributes.packed[key]
-        sparse = self._sparse(attributes, key)
-        return np.fromiter(sparse, np.int64, len(sparse)), list(sparse.values())
-
-    @cached_property
-    def _resource_rows(self) -> NDArray[np.int64]:
-        return np.array(self._raw.resource_rows, np.int64)
+    def _of_resources(self, key: str) -> Coded | None:
+        column = self._raw.resources.column(key, len(self._raw.resource_spans))
+        return column and Coded(column.codes[self._resource_rows], column.values)
 
     def _metadata(self, attributes: Attributes) -> dict[int, Json]:
         found: dict[int, Json] = {}
@@ -106,8 +95,8 @@ class Fields:
 
 
 @cache
-def _type_of(typed: Typed) -> pa.DataType:
-    return typed([]).type
+def _nothing(typed: Typed) -> pa.Array:
+    return typed([])
 
 
 def _read(read: Callable[[Any], Any] | None, values: Values, typed: Typed) -> pa.Array:

@@ -17,11 +17,9 @@ from behaviour_assets.readers.scores import scores_on_spans
 from behaviour_assets.readers.spans import canonical_spans
 from behaviour_assets.readers.streams import count_lines
 from behaviour_assets.readers.timestamps import nanoseconds
-from behaviour_assets.readers.values import Json
+from behaviour_assets.readers.values import WRONG_FIELD, WRONG_SHAPE, Json
 
 Reader = Callable[[Records, Conventions], Iterable[Inner | RawSpans | Rows | Refusal]]
-
-_WRONG_SHAPE = (TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 
 class Intake:
@@ -108,9 +106,9 @@ class Intake:
             return
         try:
             results = list(_canonical(reader(records, self.conventions)))
-        except _WRONG_SHAPE:
+        except WRONG_SHAPE:
             if len(records) == 1:
-                self.reject(records.places[0], "a field does not have the type that this format gives it")
+                self.reject(records.places[0], WRONG_FIELD)
                 return
             middle = len(records) // 2
             self._read(reader, records.take(range(middle)))

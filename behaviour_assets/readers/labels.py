@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from behaviour_assets.model.tables import TEXT
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import CONVENTIONS
 from behaviour_assets.readers.limits import METADATA_CHARACTERS
 from behaviour_assets.readers.raw import Sparse
@@ -29,14 +30,14 @@ _encode = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
 _encode_content = msgspec.json.Encoder(enc_hook=str).encode
 
 
-def tag_lists(given: Sparse) -> dict[int, list[str]]:
-    return {row: tags for row, value in given.items() if value and (tags := _tags(value))}
+def tags_column(tags: Coded) -> pa.Array:
+    return tags.map(lambda some: _encode(some) if some else None).array(TEXT)
 
 
-def tagged_values(tags: dict[int, list[str]], key: str) -> Sparse:
-    """The VALUE of each row's tag `KEY:VALUE` or `KEY=VALUE`."""
+def tagged_value(key: str, tags: list[str]) -> str | None:
+    """The VALUE of the last tag `KEY:VALUE` or `KEY=VALUE`."""
     starts = (f"{key}:", f"{key}=")
-    return {row: tag[len(key) + 1 :].strip() for row, some in tags.items() for tag in some if tag.startswith(starts)}
+    return next((tag[len(key) + 1 :].strip() for tag in reversed(tags) if tag.startswith(starts)), None)
 
 
 def json_column(values: Sparse, rows: int) -> pa.Array:
@@ -45,7 +46,7 @@ def json_column(values: Sparse, rows: int) -> pa.Array:
     return pa.array([_encode(value) if (value := values.get(row)) else None for row in range(rows)], TEXT)
 
 
-def kept_metadata(metadata: dict[int, Json], *contents: Sparse) -> dict[int, dict[str, str]]:
+def kept_metadata(metadata: dict[int, Json], *contents: Coded) -> dict[int, dict[str, str]]:
     """Short scalars under keys that name no content, unless they repeat words of the span's own input or output."""
     allowed = set(filter(_may_keep, set().union(*metadata.values())))
     kept = {}
@@ -62,8 +63,8 @@ def kept_metadata(metadata: dict[int, Json], *contents: Sparse) -> dict[int, dic
     return kept
 
 
-def _tags(value: Any) -> list[str]:
-    value = structure(value)
+def tag_list(value: Any) -> list[str]:
+    value = structure(value or None)
     if isinstance(value, str):
         value = [tag.strip(" '\"") for tag in re.split(r"[,;|]", value.strip("[]"))]
     tags = map(text, value if isinstance(value, list) else [value])
@@ -77,8 +78,8 @@ def _may_keep(key: str) -> bool:
     return not _ENDS_IN_CONTENT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
 
 
-def _is_quoted(value: str, row: int, contents: tuple[Sparse, ...]) -> bool:
+def _is_quoted(value: str, row: int, contents: tuple[Coded, ...]) -> bool:
     if value.count(" ") + 1 < _WORDS_OF_A_SENTENCE:
         return False
     escaped = _encode(value)[1:-1]
-    return any(escaped in _encode_content(decoded(content[row])) for content in contents if row in content)
+    return any(escaped in _encode_content(decoded(content.get(row))) for content in contents)

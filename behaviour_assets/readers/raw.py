@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
+from behaviour_assets.analysis.arrays import NONE, Integers, encode, flags
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import EVALUATION_PREFIXES, METADATA_PREFIXES, Conventions
 from behaviour_assets.readers.records import Place, Records
 from behaviour_assets.readers.timestamps import times
@@ -19,19 +21,12 @@ Sparse = dict[int, Any]
 """A column that holds only the rows that have a value."""
 
 
-class Packed(NamedTuple):
-    """The same in Arrow, as text."""
-
-    rows: NDArray[np.int64]
-    values: pa.Array
-
-
 class Attributes(dict[str, Sparse | None]):
     """A column per attribute key. A key that no convention reads has None, so that its content is never held."""
 
     def __init__(self, conventions: Conventions) -> None:
         self._wants = conventions.wants
-        self.packed: dict[str, Packed] = {}
+        self.coded: dict[str, Coded] = {}
 
     def __missing__(self, key: str) -> Sparse | None:
         column = self[key] = {} if self._wants(key) else None
@@ -43,22 +38,30 @@ class Attributes(dict[str, Sparse | None]):
             if column is not None and value is not None:
                 column[row] = value
 
-    def put_long(self, rows: NDArray[np.int64], keys: pa.Array, values: pa.Array) -> None:
-        """From one entry per attribute of every span. Columns that are read row by row are unpacked at once."""
-        encoded = keys.dictionary_encode()
-        codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
-        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
-        for key, entries in zip(encoded.dictionary.to_pylist(), groups, strict=False):
-            if self._wants(key):
-                self.packed[key] = Packed(rows[entries], values.take(entries))
+    def put_long(self, count: int, rows: Integers, codes: Integers, keys: pa.Array, values: pa.Array) -> None:
+        """From one entry per attribute of `count` spans: its row and its place in `keys` and `values`."""
+        key_codes, names = encode(keys)
+        # With no value, an attribute is as good as absent.
+        key_codes = np.where(flags(pc.not_equal(values, "")), key_codes, len(names))
+        key_codes = key_codes.astype(np.min_scalar_type(len(names)))  # small integers sort in one pass
+        places = np.empty(len(keys), np.int64)
+        groups = zip(names.to_pylist(), _by_code(key_codes), _by_code(key_codes[codes]), strict=False)
+        for key, own_values, entries in groups:
+            if self._wants(key) and len(entries):
+                places[own_values] = np.arange(len(own_values))
+                held, given = places[codes[entries]], values.take(own_values)
                 if key in self or key.startswith((*METADATA_PREFIXES, *EVALUATION_PREFIXES)):
-                    self.unpacked(key)
+                    pairs = zip(rows[entries].tolist(), given.take(held).to_pylist(), strict=True)
+                    self[key] = dict(pairs) | (self.get(key) or {})
+                else:
+                    self.coded[key] = Coded(np.full(count, NONE), given)
+                    self.coded[key].codes[rows[entries]] = held
+
+    def column(self, key: str, count: int) -> Coded | None:
+        return Coded.of_sparse(sparse, count) if (sparse := self.get(key)) else self.coded.get(key)
 
     def unpacked(self, key: str) -> Sparse:
-        if packed := self.packed.pop(key, None):
-            pairs = zip(packed.rows.tolist(), packed.values.to_pylist(), strict=True)
-            self[key] = {row: value for row, value in pairs if value} | (self.get(key) or {})
-        return self.get(key) or {}
+        return dict(self.coded[key].items()) if key in self.coded else self.get(key) or {}
 
     def put_each(self, objects: Iterable[Json]) -> None:
         for row, values in enumerate(objects):
@@ -69,6 +72,11 @@ class Attributes(dict[str, Sparse | None]):
         for key, values in columns.items():
             if (column := self[key]) is not None and values.count(None) < len(values):
                 column.update({row: value for row, value in enumerate(values) if value is not None and value != ""})
+
+
+def _by_code(codes: np.ndarray) -> list[Integers]:
+    """For each code from 0 on, the places that have it, in order."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
 
 
 @dataclass
@@ -84,9 +92,10 @@ class RawSpans:
     read_times: Callable[[Values], pa.Array] = times
     of_traces: bool = False
     """The rows are not spans, and only carry the fields of a whole trace."""
-    resource_rows: list[int] = field(default_factory=list)
-    """For each span, its row of `resources`. Empty where the format has no resources."""
-    resource_count: int = 0
+    resource_spans: list[int] = field(default_factory=list)
+    """For each row of `resources`, how many spans in a row have it. Empty where the format has no resources."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """The rows to refuse, each with its cause."""
     evaluations: list[tuple[int, Any, Json]] = field(default_factory=list)
     """The row, time and attributes of each evaluation event."""
 
@@ -124,9 +133,8 @@ class RawSpans:
 
     def add_resource(self, values: Json, spans: int) -> None:
         """The resource of the next `spans` spans."""
-        self.resources.put(self.resource_count, values)
-        self.resource_rows += [self.resource_count] * spans
-        self.resource_count += 1
+        self.resources.put(len(self.resource_spans), values)
+        self.resource_spans.append(spans)
 
     def add_resources(self, resources: Iterable[Json]) -> None:
         """One for each span. Neighbours mostly have the same."""

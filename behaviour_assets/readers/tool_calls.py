@@ -1,7 +1,7 @@
 """What is kept of a tool's input and result: a digest of the one, and whether the other reports a failure."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from itertools import repeat
 from typing import Any
 
@@ -24,7 +24,7 @@ _MOST_WRAPPERS = 6
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-def digest(given: Any, tool: Callable[[], str | None], redacted: Collection[str]) -> int | None:
+def digest(given: Any, tool: str | None, redacted: Collection[str]) -> int | None:
     """The same for the same arguments, whatever the format wraps them in and however it spaces them."""
     try:
         arguments = structure(given)
@@ -63,7 +63,7 @@ def reports_failure(result: Any, depth: int = 0) -> bool:
     return any(reports_failure(result[key], depth + 1) for key in _RESULT_WRAPPERS if key in result)
 
 
-def _unwrapped(value: Json, tool: Callable[[], str | None]) -> Any:
+def _unwrapped(value: Json, tool: str | None) -> Any:
     """The arguments inside a framework's envelope, whose ids and step numbers differ from call to call."""
     if len(value) == 1 and (key := next(iter(value))) in _SOLE_WRAPPERS:
         return value[key]
@@ -79,7 +79,7 @@ def _unwrapped(value: Json, tool: Callable[[], str | None]) -> Any:
     is_call = value.get("type", value.get("__type")) in _CALL_TYPES
     has_id = not _CALL_ID_KEYS.isdisjoint(value)
     # A name other than the tool's own is an argument, as for a tool that dispatches to others.
-    is_own = name == tool() if name else is_call or has_id
+    is_own = name == tool if name else is_call or has_id
     if inner and is_own and (is_call or value.keys() <= {inner, *_ENVELOPE_KEYS}):
         return value[inner]
     if has_id or (is_call and "id" in value):

@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviour_assets.analysis.arrays import pick
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.fields import Fields, Typed
-from behaviour_assets.readers.raw import Sparse
 from behaviour_assets.readers.values import Json, amounts, counts, flags, mapping, number
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -21,8 +22,8 @@ _TOTALS = {
 
 
 def usage_columns(fields: Fields, rows: int) -> dict[str, pa.Array]:
-    columns = _columns(fields, rows, _TOKENS, counts, fields.values("usage"), _tokens)
-    columns |= _columns(fields, rows, _COSTS, amounts, fields.values("costs"), _costs)
+    columns = _columns(fields, _TOKENS, counts, fields.given("usage"), _tokens)
+    columns |= _columns(fields, _COSTS, amounts, fields.given("costs"), _costs)
     read, written = columns["cache_read_tokens"], columns["cache_write_tokens"]
     if read.null_count < rows or written.null_count < rows:
         # Older Anthropic instrumentation leaves the cache out of the input. It shows when the part exceeds the whole.
@@ -48,18 +49,14 @@ def _is_cache_apart(fields: Fields) -> pa.Array:
 
 
 def _columns(
-    fields: Fields, rows: int, names: tuple[str, ...], typed: Typed, objects: Sparse, read: Callable[[Json], list[Any]]
+    fields: Fields, names: tuple[str, ...], typed: Typed, objects: Coded, read: Callable[[Json], list[Any]]
 ) -> dict[str, pa.Array]:
     columns = {name: fields.column(name, typed) for name in names}
-    if not objects:
+    if not objects.values:
         return columns
-    positions: list[int | None] = [None] * rows
-    for position, row in enumerate(objects):
-        positions[row] = position
-    figures = zip(*(read(mapping(given)) for given in objects.values()), strict=True)
-    spread = pa.array(positions, pa.int64())
+    figures = zip(*(read(mapping(given)) for given in objects.values), strict=True)
     for name, values in zip(names, figures, strict=True):
-        inside, beside = typed(values).take(spread), columns[name]
+        inside, beside = pick(typed(values), objects.codes), columns[name]
         is_own = name in fields.conventions.own
         columns[name] = pc.coalesce(beside, inside) if is_own else pc.coalesce(inside, beside)
     return columns

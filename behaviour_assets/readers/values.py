@@ -20,6 +20,9 @@ Json = dict[str, Any]
 NO_TEXT = pa.scalar(None, TEXT)
 WRONG_TYPE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 """What Arrow raises when values are not all of the type asked for."""
+WRONG_SHAPE = (TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+"""What a reader raises when a record has a list where its format has text, say."""
+WRONG_FIELD = "a field does not have the type that this format gives it"
 
 _LARGEST = 10**12  # far above any count or cost, and sums of many still fit in 64 bits
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "x", "pass", "passed", "ok", "wahr", "vrai", "vero", "verdadero")

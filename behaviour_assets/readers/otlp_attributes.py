@@ -1,0 +1,152 @@
+"""The attribute lists of many OTLP/JSON spans, of which each distinct attribute is decoded once.
+
+Attributes are most of the input, and most of them repeat from span to span. So the lists stay JSON text, which is cut
+before each attribute and hashed in Arrow. The cuts are only a guess: a piece counts if it decodes by itself.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviour_assets.analysis.arrays import Integers, among, distinct
+from behaviour_assets.model.tables import TEXT
+from behaviour_assets.readers.otlp_variants import any_value, attribute_map
+from behaviour_assets.readers.raw import RawSpans
+from behaviour_assets.readers.values import WRONG_FIELD, WRONG_SHAPE, Json
+
+_encode = msgspec.json.encode
+
+
+class Node(msgspec.Struct, gc=False, rename="camel"):
+    """Untracked by the garbage collector, which would otherwise take longer than the parser."""
+
+
+class _Value(Node):
+    string_value: str | None = None
+    int_value: str | int | None = None
+    double_value: Any = None
+    bool_value: bool | None = None
+    array_value: Json | None = None
+    kvlist_value: Json | None = None
+    bytes_value: str | None = None
+
+
+class Attribute(Node):
+    key: str
+    value: _Value
+
+
+# Decimals stay text, like the 64-bit integers, so that every value fits one column.
+_LIST = msgspec.json.Decoder(tuple[Attribute, ...], float_hook=str)
+_decode_any = msgspec.json.Decoder(float_hook=str).decode
+
+
+class AttributeLists:
+    def __init__(self) -> None:
+        self._pieces: list[pa.Array] = []
+        self._first_pieces: list[Integers] = []
+        self._count = 0
+
+    def add(self, lists: Sequence[msgspec.Raw]) -> None:
+        """Takes the valid JSON of the next spans' lists."""
+        text = b"".join(lists)
+        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
+        starts = np.cumsum(sizes) - sizes
+        cuts = _cuts(np.frombuffer(text, np.uint8), starts)
+        buffers = [None, pa.py_buffer(np.append(cuts, len(text))), pa.py_buffer(text)]
+        self._pieces.append(pa.Array.from_buffers(pa.large_string(), len(cuts), buffers))
+        self._first_pieces.append(cuts.searchsorted(starts) + self._count)
+        self._count += len(cuts)
+
+    def put_in(self, raw: RawSpans) -> None:
+        encoded = pa.chunked_array(self._pieces).dictionary_encode()
+        pieces, codes = encoded.chunk(0).dictionary, np.concatenate([chunk.indices for chunk in encoded.chunks])
+        edges = np.concatenate([*self._first_pieces, [self._count]])
+        rows, lists = np.repeat(np.arange(len(raw)), np.diff(edges)), _decoded(pieces)
+        if None in lists:
+            odd_rows = distinct(rows[np.array([found is None for found in lists])[codes]])
+            for row in odd_rows.tolist():
+                own = pieces.take(codes[edges[row] : edges[row + 1]]).cast(pa.large_binary())
+                _put_plainly(raw, row, b"".join(own.to_pylist()))
+            rows, codes = (entries[~among(rows, odd_rows)] for entries in (rows, codes))
+            lists = [found or () for found in lists]
+        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
+        if (sizes != 1).any():
+            rows, codes = np.repeat(rows, sizes[codes]), _ranges((np.cumsum(sizes) - sizes)[codes], sizes[codes])
+        attributes = list(chain.from_iterable(lists))
+        keys, values = [attribute.key for attribute in attributes], [attribute.value for attribute in attributes]
+        plain = [value.string_value or value.int_value or value.double_value or _value(value) for value in values]
+        raw.attributes.put_long(len(raw), rows, codes, pa.array(keys, TEXT), _as_text(plain))
+
+
+def values_of(attributes: tuple[Attribute, ...]) -> Json:
+    return {attribute.key: _value(attribute.value) for attribute in attributes}
+
+
+def _cuts(text: np.ndarray, starts: Integers) -> Integers:
+    """Where each list starts, and each `{"key` but its first. No text holds those bytes, as its quotes are escaped."""
+    keys = np.flatnonzero((text[:-4] == ord("{")) & (text[1:-3] == ord('"')) & (text[4:] == ord("y")))
+    opens_list = text[keys - 1] == ord("[")
+    cuts: Integers = keys - opens_list
+    firsts = cuts[opens_list]
+    if np.array_equal(firsts, starts):
+        return cuts
+    # A list inside a value has keys of its own, so its span stays whole.
+    is_nested = np.zeros(len(starts) + 1, bool)
+    is_nested[starts.searchsorted(np.setdiff1d(firsts, starts, assume_unique=True))] = True
+    later = keys[~opens_list]
+    return np.sort(np.append(later[~is_nested[starts.searchsorted(later)]], starts))
+
+
+def _decoded(pieces: pa.Array) -> list[Any]:
+    """Each piece as a list by itself. None for one that was cut inside a value, or is not spelled as OTLP says."""
+    opening, closing, nothing = (pa.scalar(text, pieces.type) for text in ("[", "]\n", ""))
+    lines = pc.binary_join_element_wise(opening, pc.ascii_trim(pieces, "[], \t\r\n"), closing, nothing)
+    try:
+        return _LIST.decode_lines(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+    except (ValueError, RecursionError):
+        return list(map(_decoded_or_none, lines.cast(pa.large_binary()).to_pylist()))
+
+
+def _decoded_or_none(line: bytes) -> tuple[Attribute, ...] | None:
+    try:
+        return _LIST.decode(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _put_plainly(raw: RawSpans, row: int, text: bytes) -> None:
+    try:
+        raw.attributes.put(row, attribute_map(_decode_any(text.decode())))
+    except UnicodeError:
+        raw.faults[row] = "the text is not UTF-8"
+    except WRONG_SHAPE:
+        raw.faults[row] = WRONG_FIELD
+
+
+def _ranges(firsts: Integers, sizes: Integers) -> Integers:
+    """`sizes` numbers from each of `firsts` on, one range after another."""
+    return np.asarray(np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes))
+
+
+def _as_text(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values, TEXT)
+    except pa.ArrowTypeError:
+        return pa.array([value if value is None or type(value) is str else _encode(value) for value in values], TEXT)
+
+
+def _value(value: _Value) -> Any:
+    if value.array_value is not None:
+        return any_value({"arrayValue": value.array_value})
+    if value.kvlist_value is not None:
+        return any_value({"kvlistValue": value.kvlist_value})
+    for scalar in (value.string_value, value.int_value, value.double_value, value.bool_value):
+        if scalar is not None:
+            return scalar
+    return value.bytes_value
