@@ -1,12 +1,13 @@
 """The gate's decision: a failure outranks "cannot judge", and only what was judged can pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from behaviour_assets.analysis.alerts import breach_text
 from behaviour_assets.analysis.findings.explanation import Explanation
 from behaviour_assets.analysis.verdicts import Verdict
+from behaviour_assets.model.cells import Release
 from behaviour_assets.model.controls import ControlResult
 
 Outcome = Literal["pass", "fail", "cannot_judge"]
@@ -22,19 +23,54 @@ class Check(NamedTuple):
     details: tuple[str, ...] = ()
     may_change: bool = True
     """False if more of the release's traces cannot help to judge it."""
+    stream: str | None = None
+
+
+class Judgement(NamedTuple):
+    """The checks of one release. It has no verdict if it or its reference is not stored."""
+
+    release: Release | None
+    checks: Sequence[Check]
+    verdict: Verdict | None = None
+    explanation: Explanation | None = None
+
+    @classmethod
+    def of_nothing(cls, release: Release | None, cause: str) -> "Judgement":
+        return cls(release, [Check("bands", "cannot_judge", cause)])
+
+    @property
+    def status(self) -> Outcome:
+        return _worst(check.status for check in self.checks)
 
 
 @dataclass(frozen=True)
 class GateResult:
-    checks: Sequence[Check]
-    verdict: Verdict | None = None
-    """None if the release has no stored trace."""
-    explanation: Explanation | None = None
+    judgements: Sequence[Judgement]
+    """One for each stream that was judged."""
+    controls: Sequence[Check]
     warnings: Sequence[str] = ()
 
     @property
+    def checks(self) -> list[Check]:
+        of_releases = (
+            check._replace(stream=each.release.stream or None if each.release else None)
+            for each in self.judgements
+            for check in each.checks
+        )
+        return [*of_releases, *self.controls]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Of the release that did worst."""
+        return self._leading.verdict
+
+    @property
+    def explanation(self) -> Explanation | None:
+        return self._leading.explanation
+
+    @property
     def status(self) -> Outcome:
-        return next(outcome for outcome in EXIT_STATUSES if any(check.status == outcome for check in self.checks))
+        return _worst(check.status for check in self.checks)
 
     @property
     def exit_status(self) -> int:
@@ -47,12 +83,11 @@ class GateResult:
 
     @property
     def headline(self) -> str:
-        release = f"release {self.verdict.comparison.release}" if self.verdict else "the release"
-        return {
-            "pass": f"The gate passes {release}.",
-            "fail": f"The gate fails {release}.",
-            "cannot_judge": f"The gate cannot judge {release}.",
-        }[self.status]
+        deciding = [each for each in self.judgements if each.status == self.status] or self.judgements
+        names = [str(each.release) for each in deciding if each.release]
+        subject = f"release{'s' * (len(names) > 1)} {', '.join(names)}" if names else "the release"
+        verb = {"pass": "passes", "fail": "fails", "cannot_judge": "cannot judge"}[self.status]
+        return f"The gate {verb} {subject}."
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -60,14 +95,29 @@ class GateResult:
             "exit_status": self.exit_status,
             "release": self.verdict and self.verdict.release,
             "reference": self.verdict and self.verdict.reference,
+            "releases": [
+                {"release": each.release.name, "stream": each.release.stream or None, "status": each.status}
+                for each in self.judgements
+                if each.release
+            ],
             "checks": [
-                {"name": check.name, "status": check.status, "text": check.text, "details": list(check.details)}
+                {name: getattr(check, name) for name in ("name", "stream", "status", "text")}
+                | {"details": list(check.details)}
                 for check in self.checks
             ],
             "warnings": list(self.warnings),
             "verdict": self.verdict and self.verdict.to_dict(),
             "explanation": self.explanation and self.explanation.to_dict(),
         }
+
+    @property
+    def _leading(self) -> Judgement:
+        worst = _worst(each.status for each in self.judgements)
+        return next(each for each in self.judgements if each.status == worst)
+
+
+def _worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return min(outcomes, key=list(EXIT_STATUSES).index)
 
 
 def bands_check(verdict: Verdict, explanation: Explanation, settling: str | None) -> Check:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.comparison import newest_release
 from behaviour_assets.api.control_records import control_rows
 from behaviour_assets.api.control_rows import ControlRows
+from behaviour_assets.api.current import in_streams_of, recent_releases
 from behaviour_assets.api.frames import with_times
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.workspace import Workspace
@@ -23,6 +24,7 @@ from behaviour_assets.model.times import Moment
 from behaviour_assets.store.lock import refuse_to_wait
 
 _NO_SUCH_RELEASE = Release("\0", "\0")
+_WORST_FIRST = ("fail", "error", "no_data", "pass")
 
 
 class Controls(Workspace):
@@ -39,7 +41,7 @@ class Controls(Workspace):
         The evaluations join the history, unless a run is writing or the store is read-only: `kept` says so.
         """
         reader, terms = Reader(self, at), Cut.parse(cut)
-        judged = reader.judged_release(release, stream, until=reader.now) if release or stream else None
+        judged = [reader.judged_release(release, stream, until=reader.now)] if release or stream else None
         controls = [
             control.model_copy(update={"cut": str(control.terms & terms)}) for control in self.settings.controls
         ]
@@ -61,19 +63,25 @@ class Controls(Workspace):
 
 
 def evaluate_controls(
-    reader: Reader, release: Release | None = None, controls: Sequence[Control] | None = None
+    reader: Reader, releases: list[Release] | None = None, controls: Sequence[Control] | None = None
 ) -> list[ControlResult]:
-    """At `reader.now`, over all traffic; `per_release` ones over `release`, by default the newest. Keeps nothing."""
+    """At `reader.now`, over all traffic. Keeps nothing.
+
+    A `per_release` control gives its worst result among `releases`, by default the newest of each stream.
+    """
     controls = reader.settings.controls if controls is None else controls
     rows = ControlRows(reader.workspace, reader, controls, reader.now)
-    if release is None and any(control.per_release for control in controls):
-        release = newest_release(reader.history, until=reader.now)
+    if releases is None and any(control.per_release for control in controls):
+        newest = newest_release(reader.history, until=reader.now)
+        releases = list(dict.fromkeys([newest, *recent_releases(reader)])) if newest else None
 
     def result_of(control: Control) -> ControlResult:
-        if not control.per_release or release:
-            return rows.evaluate(control, release if control.per_release else None)
-        nothing = rows.evaluate(control, _NO_SUCH_RELEASE)
-        return replace(nothing, release=None, reason="no trace has a release")
+        if not control.per_release:
+            return rows.evaluate(control)
+        if not releases:
+            return replace(rows.evaluate(control, _NO_SUCH_RELEASE), release=None, reason="no trace has a release")
+        results = (rows.evaluate(control, each) for each in in_streams_of(control.terms, releases, reader) or releases)
+        return min(results, key=lambda result: _WORST_FIRST.index(result.status))
 
     # Spans take longest, and Arrow frees the interpreter while it works, so the other models go on beside them.
     with ThreadPoolExecutor(1) as beside:

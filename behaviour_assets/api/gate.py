@@ -1,22 +1,23 @@
 """The release gate."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Unpack
 
 from behaviour_assets.analysis.arrays import integers
 from behaviour_assets.analysis.comparison import Comparison, settled_in_view
-from behaviour_assets.analysis.gate import Check, GateResult, bands_check, control_check, findings_check
+from behaviour_assets.analysis.gate import GateResult, Judgement, bands_check, control_check, findings_check
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.controls import evaluate_controls, keep_evaluations
+from behaviour_assets.api.current import of_other_streams
 from behaviour_assets.api.explain import explanation_of
 from behaviour_assets.api.pipeline import refresh
 from behaviour_assets.api.reader import NothingToJudgeError, Reader, Terms
 from behaviour_assets.api.sources import file_records
 from behaviour_assets.api.watching import look_at_sources
 from behaviour_assets.api.workspace import Workspace
-from behaviour_assets.model.cells import Cell, Release
+from behaviour_assets.model.cells import Cell, Release, may_be_another_release
 from behaviour_assets.model.controls import ControlResult
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.results import COUNTER_TABLE
@@ -40,6 +41,7 @@ class Gate(Workspace):
     ) -> GateResult:
         """Judges a release by its bands, its findings and the controls, or those of them that are named.
 
+        With no release and no stream, it judges the newest release of every stream that has recent traffic.
         With `wait`, a duration, it takes in new files from `sources` and looks again for as long as it cannot judge.
         """
         chosen, began = self._controls_named(controls), self.clock()
@@ -74,32 +76,47 @@ class Gate(Workspace):
 
 
 def _judge(
-    reader: Reader, release: str | None, controls: list[Control], terms: Terms, *, hide_later: bool
+    reader: Reader, name: str | None, controls: list[Control], terms: Terms, *, hide_later: bool
 ) -> tuple[GateResult, list[ControlResult]]:
     until = terms.get("until")
     if hide_later:
         terms = terms | {"until": min(reader.now, END_OF_TIME if until is None else to_nanoseconds(until))}
     try:
-        comparison = reader.comparison(release, **terms)
+        first = reader.comparison(name, **terms)
+        _refuse_a_namesake(reader, name, first.release)
     except NothingToJudgeError as error:
         # The release is not there, and the newest one's result would not be its own.
         evaluations = evaluate_controls(reader, None, [control for control in controls if not control.per_release])
-        return GateResult([Check("bands", "cannot_judge", str(error)), *map(control_check, evaluations)]), evaluations
+        return GateResult([Judgement.of_nothing(None, str(error))], list(map(control_check, evaluations))), evaluations
+    others = of_other_streams(reader, first) if name is None and terms.get("stream") is None else []
+    comparisons = [first, *(reader.comparison(release, **terms) for release in others)]
+    judgements = [_judgement(reader, each, terms.get("against"), alone=not others) for each in comparisons]
+    evaluations = evaluate_controls(reader, [first.release, *others], controls)
+    warnings = [warning for each in judgements if each.verdict for warning in each.verdict.warnings]
+    if name not in (None, first.release.name):
+        warnings.append(f"No release is named {name!r}, so the gate judges {first.release}, whose name begins so.")
+    return GateResult(judgements, list(map(control_check, evaluations)), warnings), evaluations
+
+
+def _judgement(reader: Reader, comparison: Comparison, against: str | None, *, alone: bool) -> Judgement:
+    release, named = comparison.release, comparison.view.against
+    if isinstance(named, Release):
+        if not alone and named.stream != release.stream:
+            return Judgement.of_nothing(release, f"the stream of {release} has no release {against!r}")
+        try:
+            _refuse_a_namesake(reader, against, named)
+        except NothingToJudgeError as error:
+            return Judgement.of_nothing(release, str(error))
     verdict = Verdict.of(comparison)
     explanation = explanation_of(reader, comparison, verdict.rows)
     checks = [bands_check(verdict, explanation, None if verdict.judged else _settling(reader, comparison))]
     checks += [findings_check(explanation)] if explanation.compared else []
-    evaluations = evaluate_controls(reader, comparison.release, controls)
-    warnings = [*verdict.warnings, *_choice_warnings(reader, comparison.release, release, terms.get("stream"))]
-    return GateResult([*checks, *map(control_check, evaluations)], verdict, explanation, warnings), evaluations
+    return Judgement(release, checks, verdict, explanation)
 
 
-def _choice_warnings(reader: Reader, judged: Release, name: str | None, stream: str | None) -> Iterator[str]:
-    """Where a pass may be about another release than the one that was deployed."""
-    if name not in (None, judged.name):
-        yield f"No release is named {name!r}, so the gate judges {judged}, whose name begins that way."
-    if name is None and stream is None and any(other.stream != judged.stream for other in reader.history.releases):
-        yield f"The gate judges {judged} alone. Gate each other stream with --stream."
+def _refuse_a_namesake(reader: Reader, text: str | None, found: Release) -> None:
+    if text is not None and may_be_another_release(text, found.name, (each.name for each in reader.stored_releases)):
+        raise NothingToJudgeError(f"no release {text!r} is stored; if you mean {found}, give its whole name")
 
 
 def _settling(reader: Reader, comparison: Comparison) -> str | None:

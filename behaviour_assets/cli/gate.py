@@ -120,7 +120,8 @@ def gate_junit(result: "GateResult") -> str:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="behaviour gate")
     for check in result.checks:
-        case = ElementTree.SubElement(suite, "testcase", classname="behaviour.gate", name=text(check.name))
+        name = check.name + (f" [{check.stream}]" if check.stream and len(result.judgements) > 1 else "")
+        case = ElementTree.SubElement(suite, "testcase", classname="behaviour.gate", name=text(name))
         tag = {"fail": "failure", "cannot_judge": "error", "pass": "system-out"}[check.status]
         body = ElementTree.SubElement(case, tag, {} if check.status == "pass" else {"message": text(check.text)})
         body.text = "\n".join(map(text, [check.text, *check.details]))

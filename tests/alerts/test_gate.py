@@ -12,6 +12,7 @@ from behaviour_assets import BehaviourError, Project, Settings
 from behaviour_assets.api import gate
 from behaviour_assets.cli.gate import gate_junit, gate_markdown
 from behaviour_assets.cli.main import main
+from behaviour_assets.model.cells import may_be_another_release
 from behaviour_assets.model.times import DAY, HOUR, MINUTE, SECOND, iso
 from tests.alerts.scenes import DEPLOY, NOW, release, reopened, write_settings
 from tests.commands import COMMAND, behaviour, wait_until
@@ -175,9 +176,92 @@ def test_the_time_of_settling_is_that_of_the_traces_which_the_gate_sees(steady):
     assert bands.details[-1] == f"1 more trace will have settled by {iso(DEPLOY + 6 * SECOND + 2 * MINUTE)}."
 
 
-def test_a_pass_of_another_release_than_may_be_meant_says_so(steady, tmp_path):
+@pytest.mark.parametrize(
+    ("text", "stored", "is_refused"),
+    [
+        ("1.1", ["1.10", "1.0"], True),
+        ("2.1", ["2.10.0", "2.9.0"], True),
+        ("build-12", ["build-123"], True),
+        ("2026090", ["20260901"], True),
+        ("1.2.0", ["1.2.0-rc1"], True),
+        ("1.2.0", ["1.2.0b1"], True),
+        ("gpt-4.1", ["gpt-4.1-sft"], True),
+        ("1.2", ["1.2.1", "1.1"], True),
+        ("v2", ["v2-beta", "v1"], True),
+        ("1.1", ["1.1", "1.10"], False),
+        ("2.11", ["2.11.0", "2.10.0"], False),
+        ("2", ["2.0", "1.0"], False),
+        ("9f3c21", ["9f3c2177ab", "07be1d44c0"], False),
+        ("1234", ["1234567890abc"], False),
+        ("1.2.0", ["1.2.0-ab3c2177", "1.1.0-07be1d44"], False),
+        ("gpt-4.1-s", ["gpt-4.1-sft", "gpt-4.1"], False),
+        ("cand", ["candidate", "baseline"], False),
+    ],
+)
+def test_a_prefix_that_reads_as_a_whole_name_is_told_from_an_abbreviation(text, stored, is_refused):
+    assert may_be_another_release(text, stored[0], stored) == is_refused
+
+
+def test_a_release_that_has_sent_nothing_is_not_taken_for_one_with_a_longer_name(tmp_path):
+    project = load(tmp_path, release("1.20", T0) + release("1.10", DEPLOY), NOW)
+    assert project.gate("1.10").exit_status == 0
+    for result in (project.gate("1.1"), project.gate("1.10", against="1.2")):
+        assert (result.exit_status, result.verdict) == (3, None)
+        assert "give its whole name" in result.checks[0].text
+
+
+def test_bad_terms_are_refused_before_the_release_is_waited_for(steady):
+    with pytest.raises(BehaviourError, match="sensitivity"):
+        steady.gate("3.0", sensitivity="hgih")
+
+
+def test_an_abbreviation_is_judged_and_named(steady):
     assert not steady.gate("2.0").warnings
+    assert steady.gate("2").exit_status == 0
     assert "No release is named '2'" in steady.gate("2").warnings[0]
-    project = load(tmp_path, release("1.0", T0, agent="a") + release("2.0", DEPLOY, agent="b"), NOW, streams=["agent"])
-    assert "--stream" in project.gate().warnings[0]
-    assert not project.gate(stream="b").warnings
+
+
+@pytest.fixture(scope="module")
+def three_streams(tmp_path_factory):
+    """`changed` breaks its bands, `steady` is deployed last, and `retired` stopped long ago with no baseline."""
+    spans = release("1.0", T0, agent="changed") + release("2.0", DEPLOY, 8, agent="changed")
+    spans += release("1.1", T0, agent="steady") + release("2.1", DEPLOY + MINUTE, agent="steady")
+    spans += release("0.1", T0 - 8 * DAY, agent="retired")
+    return load(tmp_path_factory.mktemp("streams"), spans, NOW, streams=["agent"])
+
+
+def test_with_no_release_named_every_stream_in_service_is_judged(three_streams):
+    result = three_streams.gate()
+    assert (result.exit_status, result.headline) == (1, "The gate fails release 2.0 [changed].")
+    document = result.to_dict()
+    assert (document["release"], document["verdict"]["status"]) == ("2.0", "outside")
+    assert [(each["stream"], each["status"]) for each in document["releases"]] == [
+        ("steady", "pass"),
+        ("changed", "fail"),
+    ]
+    cases = ElementTree.fromstring(gate_junit(result).encode()).iter("testcase")
+    assert len({case.get("name") for case in cases}) == 4
+
+
+@pytest.mark.parametrize(
+    ("terms", "status"),
+    [
+        ({"stream": "steady"}, 0),
+        ({"release": "2.1"}, 0),
+        ({"cut": "-agent:changed"}, 0),
+        ({"cut": "release:2.1"}, 0),
+        ({"cut": "release:2.0,2.1"}, 1),
+        ({"stream": "retired"}, 3),
+        ({"against": "1.1"}, 3),
+        ({"at": DEPLOY}, 3),
+    ],
+)
+def test_the_terms_choose_the_streams(three_streams, terms, status):
+    assert three_streams.gate(**terms).exit_status == status
+
+
+@pytest.mark.parametrize(("cut", "status", "stream"), [("", "fail", "changed"), ("agent:steady", "pass", "steady")])
+def test_a_control_per_release_gives_its_worst_stream(three_streams, cut, status, stream):
+    project = reopened(three_streams, streams=["agent"], controls=[CONTROLS[3] | {"cut": cut}])
+    assert project.controls()[["status", "stream"]].to_numpy().tolist() == [[status, stream]]
+    assert project.gate().checks[-1].status == status

@@ -190,7 +190,7 @@ def test_an_aggregation_equals_its_plain_computation(project, model, aggregation
                 PLAIN["thread_count" if model == "thread" else "span_count"](rows),
             )
     reader = Reader(with_settings(project, controls=controls, prices=PRICES), AT)
-    for result in evaluate_controls(reader, reader.find_release("2")):
+    for result in evaluate_controls(reader, [reader.find_release("2")]):
         value, rows = expected[result.name]
         assert (result.value, result.rows) == (pytest.approx(value, rel=1e-9), rows), result
         assert result.status == ("fail" if value > 1 else "pass")

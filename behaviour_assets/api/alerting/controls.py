@@ -4,16 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import pandas as pd
-
 from behaviour_assets.analysis.alerts_traffic import is_out_of_service
-from behaviour_assets.analysis.comparison import WINDOW, newest_release
 from behaviour_assets.analysis.incidents import ALL_TRAFFIC, Reading
 from behaviour_assets.api.alerting.observation import Evidence, Observation
 from behaviour_assets.api.control_rows import ControlRows
 from behaviour_assets.api.controls import keep_evaluations
+from behaviour_assets.api.current import in_streams_of, recent_releases
 from behaviour_assets.api.links import absolute, page_path
-from behaviour_assets.api.reader import Reader, stream_values
+from behaviour_assets.api.reader import Reader
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.controls import ControlResult, limit_text, value_in_unit
 from behaviour_assets.model.settings.alerts import OUT_OF_SERVICE_AFTER, ThreadRule
@@ -35,7 +33,7 @@ class Measures:
         if not control.per_release:
             yield self._observe(control, reader, None)
             return
-        newest = _newest_releases(control, reader)
+        newest = in_streams_of(control.terms, recent_releases(reader), reader)
         if not newest:
             yield Observation(Reading.without_value(ALL_TRAFFIC, "no release has recent traffic"))
         view = replace(reader.default_view(), until=reader.now)
@@ -89,16 +87,6 @@ class Measures:
         if (look := (reader, reader.now)) not in self._loaded:
             self._loaded = {look: ControlRows(reader.workspace, reader, self._controls, reader.now)}
         return self._loaded[look].evaluate(control, release)
-
-
-def _newest_releases(control: Control, reader: Reader) -> list[Release]:
-    """One for each stream that has recent traffic, and that the control's cut does not leave out."""
-    index, fields = reader.history.index, reader.settings.streams
-    streams = sorted(set(index.loc[index["last_start"] >= reader.now - WINDOW, "stream"]))
-    if scope := control.terms.only(*fields):
-        values = pd.DataFrame(map(stream_values, streams), columns=fields, dtype="str")
-        streams = [streams[row] for row in scope.apply(values).index]
-    return [release for stream in streams if (release := newest_release(reader.history, stream, reader.now))]
 
 
 def _without_value(subject: Release, result: ControlResult) -> Reading:
