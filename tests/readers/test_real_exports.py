@@ -6,36 +6,11 @@ from collections import Counter
 
 import pytest
 
+from behaviour_assets.api.project import Project
+from behaviour_assets.model.settings import Settings
+from behaviour_assets.model.times import END_OF_TIME
+from tests.readers.plain_reading import model_calls, spans_of
 from tests.readers.support import read_files
-
-# Tool and model spans, by each span's type or, where that is a plain span, its attributes.
-CALLS = {
-    "agno-2025-06-11.trace.json": (1, 4),
-    "beeai-2025-08-01.trace.json": (3, 5),
-    "crewai-2025-07-11.trace.json": (0, 1),
-    "google-adk-2025-08-28.trace.json": (1, 2),
-    "koog-2025-08-26.trace.json": (2, 2),
-    "langgraph-python-2025-08-22.trace.json": (1, 2),
-    "microsoft-agent-2025-12-17.trace.json": (1, 2),
-    "pydantic-ai-2025-06-06.trace.json": (0, 1),
-    "pydantic-ai-tools-2025-12-04.trace.json": (3, 4),
-    "vercel-aisdk-2025-11-17.trace.json": (1, 1),
-    "434f3f96ac470e805428c4be45b4f2a3.json": (28, 28),
-    "tr-006eee07eed4484592661b1bdba32a75.json": (6, 8),
-    "tr-0e0148ed21eeebc046f03f63e4418723.json": (41, 32),
-    "trace_albums_tracks.jsonl": (3, 4),
-    "trace_genres_revenue.jsonl": (3, 4),
-    "rag_earnings_agent.json": (0, 1),
-    "tempo_export_with_batches.json": (1, 6),
-    "otlp2jaeger-in-error.json": (0, 0),
-    "otlp2jaeger-in.json": (0, 0),
-    "otlp2jaeger-multi-in.json.txt": (0, 0),
-    "trace.json": (0, 0),
-    "langchain_3.log": (5, 8),
-    "spans_data.parquet": (0, 2),
-    "opik-sample.json": (2, 1),
-}
-NOT_IN_THE_LIST = {"spans_data.parquet": (2, 2), "opik-sample.json": (3, 6)}
 
 
 @pytest.fixture(scope="module")
@@ -49,21 +24,43 @@ def export(shared_data, listed):
     return lambda name: shared_data / "exports" / listed[name]["file"]
 
 
-def test_every_listed_file_is_covered(listed):
-    assert set(listed) == set(CALLS)
+@pytest.fixture(scope="module")
+def readings(shared_data, listed):
+    files = {name: row["file"] for name, row in listed.items()}
+    return {name: spans_of(shared_data / "exports" / file, file.partition("/")[0]) for name, file in files.items()}
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_traces_spans_and_calls(name, listed, export):
-    found = read_files(export(name))
-    kinds = {(row["trace_id"], row["span_id"]): None for row in found.spans}
-    kinds |= {(row["trace_id"], row["span_id"]): row["kind"] for row in found.spans if row["kind"]}
-    expected = NOT_IN_THE_LIST.get(name) or (int(listed[name]["traces"]), int(listed[name]["spans"]))
-    assert (len({trace for trace, _ in kinds}), len(kinds)) == expected
-    counted = Counter(kinds.values())
-    assert (counted["tool"], counted["llm"]) == CALLS[name]
-    assert counted["tool"] >= int(listed[name]["spans_marked_tool"] or 0)
-    assert [cause for _, cause in found.causes] == (["trace_id is missing"] if name == "opik-sample.json" else [])
+def test_the_second_reading_agrees_with_the_list(listed, readings):
+    for name, spans in readings.items():
+        if (row := listed[name])["spans"]:
+            assert (len({span.trace for span in spans}), len(spans)) == (int(row["traces"]), int(row["spans"])), name
+            assert sum(span.kind == "tool" for span in spans) >= int(row["spans_marked_tool"]), name
+
+
+def test_each_file_gives_the_spans_of_the_second_reading(readings, export):
+    found, expected = {}, {}
+    for name, spans in readings.items():
+        reading = read_files(export(name))
+        kinds = {(row["trace_id"], row["span_id"]): None for row in reading.spans}
+        kinds |= {(row["trace_id"], row["span_id"]): row["kind"] for row in reading.spans if row["kind"]}
+        ours, theirs = Counter(kinds.values()), Counter(span.kind for span in spans)
+        found[name] = len({trace for trace, _ in kinds}), len(kinds), ours["tool"], ours["llm"]
+        expected[name] = len({span.trace for span in spans}), len(spans), theirs["tool"], theirs["llm"]
+        # The Opik file's author added an entry with no id, to be refused.
+        assert [cause for _, cause in reading.causes] == (["trace_id is missing"] if name == "opik-sample.json" else [])
+    assert found == expected
+
+
+def test_the_counters_of_each_file_agree_with_the_second_reading(tmp_path, readings, export):
+    project = Project(tmp_path, Settings(), clock=lambda: END_OF_TIME // 2)
+    project.run(*map(export, readings))
+    counters = project.counters().set_index("trace_id")
+    found, expected = {}, {}
+    for name, spans in readings.items():
+        rows = counters.loc[sorted({row["trace_id"] for row in read_files(export(name)).spans})]
+        found[name] = rows["tool_calls"].sum(), rows["model_calls"].sum()
+        expected[name] = sum(span.kind == "tool" for span in spans), len(model_calls(spans))
+    assert found == expected
 
 
 def test_langfuse_tokens_are_its_own_totals_with_the_cache(export):
