@@ -30,6 +30,7 @@ _PLAIN = (
 # The first that fits is taken.
 FORMATS = (
     Format("OTLP", otlp_variants.read_requests, "resource_spans|batches"),
+    Format("OTLP spans", otlp_variants.read_spans, "trace_id span_id start_time_unix_nano"),
     Format("OTLP logs", otlp_variants.read_logs, "resource_logs"),
     Format("MLflow traces", mlflow.read_traces, "info data"),
     Format("MLflow search results", mlflow.read_search_results, "trace request_time"),

@@ -20,13 +20,14 @@ def read_requests(requests: Records, _conventions: Conventions) -> Iterator[Inne
     groups, _ = requests.nested(requests.get("resource_spans", "batches"))
     scopes, group_of = groups.nested(groups.get("scope_spans", "instrumentation_library_spans"))
     spans, scope_of = scopes.nested(scopes.get("spans"))
-    resources = [attribute_map((resource or {}).get("attributes")) for resource in groups.get("resource")]
-    yield Inner(_read_spans, spans.with_column("resource", [resources[group_of[scope]] for scope in scope_of]))
+    resources = [{"attributes": attribute_map((given or {}).get("attributes"))} for given in groups.get("resource")]
+    yield Inner(read_spans, spans.with_column("resource", [resources[group_of[scope]] for scope in scope_of]))
 
 
-def _read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
+def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
+    """Also spans with no request around them, as Phoenix's API lists them."""
     raw = flat_spans(spans, conventions)
-    raw.add_resources(spans.get("resource"))
+    raw.add_resources(attribute_map(mapping(resource).get("attributes")) for resource in spans.get("resource"))
     yield raw
 
 

@@ -73,3 +73,20 @@ def line(number):
 def picked(row, expected):
     """The fields of a row that `expected` names."""
     return {name: row[name] for name in expected}
+
+
+def assert_is_the_run(found):
+    """An agent calls a model, then the same search twice, and the second times out."""
+    assert found.rejects == []
+    merged = {}
+    for row in found.spans:
+        merged.setdefault(row["span_id"], {}).update({key: value for key, value in row.items() if value is not None})
+    agent, model, first, second = sorted(merged.values(), key=lambda row: row["start"])
+    assert {row.get("parent_id") for row in (model, first, second)} == {agent["span_id"]}
+    assert {row["trace_id"] for row in merged.values()} == {agent["trace_id"]}
+    whole = found.trace_records[0] if found.trace_records else agent
+    assert (whole["release"], whole["thread_id"]) == ("2.10", "th")
+    assert [model[key] for key in ("kind", "model", "input_tokens", "cache_read_tokens")] == ["llm", "m", 100, 80]
+    assert (first["tool"], first["input_digest"], first.get("error")) == ("search", second["input_digest"], None)
+    assert (second["error"], second["error_class"]) == (True, "timeout")
+    assert "SECRET" not in str(found.tables)

@@ -16,23 +16,7 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProces
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from benchmarks.readers import framed, zstd
-from tests.readers.support import read_files
-
-
-def assert_is_the_run(found):
-    """An agent calls a model, then the same search twice, and the second times out."""
-    assert found.rejects == []
-    merged = {}
-    for row in found.spans:
-        merged.setdefault(row["span_id"], {}).update({key: value for key, value in row.items() if value is not None})
-    agent, model, first, second = sorted(merged.values(), key=lambda row: row["start"])
-    assert {row.get("parent_id") for row in (model, first, second)} == {agent["span_id"]}
-    assert {row["trace_id"] for row in merged.values()} == {agent["trace_id"]}
-    assert (agent["release"], agent["thread_id"]) == ("2.10", "th")
-    assert [model[key] for key in ("kind", "model", "input_tokens", "cache_read_tokens")] == ["llm", "m", 100, 80]
-    assert (first["tool"], first["input_digest"], first.get("error")) == ("search", second["input_digest"], None)
-    assert (second["error"], second["error_class"]) == (True, "timeout")
-    assert "SECRET" not in str(found.tables)
+from tests.readers.support import assert_is_the_run, read_files
 
 
 @pytest.fixture(scope="module")
