@@ -20,7 +20,7 @@ from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.api.thread_evidence import Audited, Evidence, thread_ids_between, with_ends_at
 from behaviour_assets.api.trace_lookup import TRACE_FIELDS, traces_between, traces_named, with_traces_of_spans
 from behaviour_assets.api.trace_spans import Places, TraceGroup
-from behaviour_assets.api.work import worker_count
+from behaviour_assets.api.workers import worker_count
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.controls import ControlResult

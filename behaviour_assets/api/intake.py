@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.traces import trace_keys
 from behaviour_assets.api.packing import packed
 from behaviour_assets.api.sources import FileRecord, digest_before, file_records, reading_digest, resume_offset, unread
-from behaviour_assets.api.work import Work, worker_count
+from behaviour_assets.api.work import Work
+from behaviour_assets.api.workers import BYTES_PER_FILE, WORTH_A_WORKER, worker_count
 from behaviour_assets.model.settings.reading import ReadingSettings
+from behaviour_assets.model.tables import load_checks
 from behaviour_assets.model.times import DAY
 from behaviour_assets.readers.contract import Batch, Piece, SourceFile
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.tables import SOURCE_FILES, STORED_INPUTS, STORED_SPANS, TRACE_PLACES
 
 _ROUND_BYTES = 4 * 2**30  # published together, so a killed run loses no more work than this
-_TASK_BYTES = 96 * 2**20
-_WORTH_A_WORKER = 24 * 2**20
-_BYTES_PER_FILE = 2**14  # what opening a file costs, in bytes of reading
+_TASK_BYTES = 160 * 2**20
 _BATCHES_PER_TASK = 2**16
 _TABLES = {**STORED_INPUTS, TRACE_PLACES.name: TRACE_PLACES}
 
@@ -88,6 +88,7 @@ def _take_round(
     unfinished: dict[str, int] = {}
     failed: set[str] = set()
     for task, taken in zip(tasks, work.map(_take, tasks), strict=True):
+        load_checks()  # while the workers are busy
         for name, written in taken.files.items():
             work.writer.add(_TABLES[name], written)
         for reject in taken.remarks.rejects:
@@ -124,13 +125,13 @@ def _take_round(
 
 def _tasks(work: Work, pieces: list[Piece], label: str | None) -> list[_Task]:
     def weight(piece: Piece) -> int:
-        return piece.stop - piece.start + _BYTES_PER_FILE
+        return piece.stop - piece.start + BYTES_PER_FILE
 
     # Tasks get smaller towards the end, so that the workers finish together.
     manifest, tasks, left = work.writer.manifest, [], sum(map(weight, pieces))
 
     def share() -> int:
-        return min(_TASK_BYTES, max(_WORTH_A_WORKER, left // (2 * worker_count())))
+        return min(_TASK_BYTES, max(WORTH_A_WORKER, left // (2 * worker_count())))
 
     for some in packed(pieces, weight, share):
         first_batch = manifest.last_batch + 1

@@ -1,14 +1,13 @@
 """What a stage has at hand while it runs: the writer, the settings, the time, worker processes and a progress bar."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
-from multiprocessing import current_process
 from typing import TypeVar
 
 from behaviour_assets.api.stored_history import StoredHistory
+from behaviour_assets.api.workers import start_workers, worker_count
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.settings import Settings
@@ -20,16 +19,6 @@ Result = TypeVar("Result")
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much of it is done, and how much there is."""
-
-MOST_WORKERS = 4  # each holds a few hundred megabytes
-_WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # A worker needs the same memory for each task. Handing it back to the system in between costs a tenth of its time.
-    "MIMALLOC_PURGE_DELAY": "-1",
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-}
 
 
 def no_progress(_what: str, _done: int, _total: int) -> None:
@@ -77,21 +66,8 @@ class Work(Basis):
 
     def _workers(self) -> Executor:
         if self._pool is None:
-            # loky starts fresh interpreters, since Delta panics after a fork, and it does not re-run the user's script.
-            from loky import ProcessPoolExecutor
-
-            # A worker whose parent was killed ends itself after the timeout.
-            pool = ProcessPoolExecutor(worker_count(), timeout=20, env=_WORKER_ENVIRONMENT)
-            self._exits.callback(pool.shutdown, kill_workers=True)
-            self._pool = pool
+            self._pool = start_workers(self._exits)
         return self._pool
-
-
-def worker_count() -> int:
-    if current_process().daemon:  # as in a Celery worker, which may have no children
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_WORKERS)
 
 
 @contextmanager

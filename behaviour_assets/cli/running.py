@@ -39,6 +39,9 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Take in traces, bring every asset up to date, and judge the newest release."""
+    from behaviour_assets.api.workers import prepare_workers
+
+    prepare_workers(paths or ())
     from behaviour_assets.api.runs import Run
 
     project = _open_for_own_traces(context, paths or ())

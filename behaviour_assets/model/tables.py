@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -123,6 +123,13 @@ class Table:
         return pandera.DataFrameSchema(columns, checks=rules, unique=list(self.unique) or None, name=self.name)
 
 
+@cache
+def load_checks() -> None:
+    """pandera loads much of itself at its first check. This gets that done at a moment of the caller's choosing."""
+    table = Table("none", "", (Column("number", INTEGER, "", required=True, minimum=0),))
+    table.validate(table.schema.empty_table())
+
+
 def columns_of(table: Table, names: Sequence[str]) -> tuple[Column, ...]:
     """Columns to repeat in another table's declaration."""
     declared = {column.name: column for column in table.columns}
@@ -130,7 +137,8 @@ def columns_of(table: Table, names: Sequence[str]) -> tuple[Column, ...]:
 
 
 def _holds(rule: str) -> Any:
-    return lambda frame: bool(frame.eval(rule, engine="python").all())
+    # Rules are our own declarations. pandas' `eval` gives the same, and takes ten times as long.
+    return lambda frame: bool(eval(rule, {}, frame).all())
 
 
 def _array(values: Any, type_: pa.DataType) -> pa.Array | pa.ChunkedArray:

@@ -1,8 +1,10 @@
 """The Parquet files of a table. Any process may write them; they count only once a writer has added them."""
 
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -21,10 +23,8 @@ BOUNDED_COLUMNS = ("batch", "trace_key", "start")
 """Each file's least and greatest value of these is in the log, so that a read can pass the file over."""
 
 _ROW_GROUP = 32_768
-_MOSTLY_DISTINCT = {
-    *("trace_id", "trace_key", "span_id", "parent_id", "thread_id", "start", "end", "settles_at", "duration"),
-    *("cost", "priced_cost", "input_digest", "input_tokens", "output_tokens"),
-}
+_RANDOM = re.compile(r"span_id|.*_spans?|start|end|settles_at|duration|(priced_)?cost")
+_MOSTLY_DISTINCT = re.compile(r"trace_id|trace_key|parent_id|thread_id|input_digest|(input|output)_tokens")
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,9 @@ class Folder:
                 rows,
                 sink,
                 row_group_size=_ROW_GROUP,
-                use_dictionary=[
-                    name for name in rows.column_names if name not in _MOSTLY_DISTINCT and not name.endswith("_span")
-                ],
+                **_encodings(rows.schema),
                 write_statistics=bounded,
+                write_batch_size=_ROW_GROUP // 4,
                 store_schema=False,
             )
             size = sink.tell()
@@ -119,3 +118,13 @@ class Folder:
                 return None
             rows, wanted = source.read_row_groups(groups, columns), np.concatenate(masks)
             return rows if wanted.all() else rows.filter(wanted)
+
+
+def _encodings(schema: pa.Schema) -> dict[str, Any]:
+    """Looking for repeats where there are none takes a third of the time of a write, and saves next to nothing."""
+    leaves = {field.name: field.name + ".list.element" * pa.types.is_list(field.type) for field in schema}
+    repeating = {name: leaf for name, leaf in leaves.items() if not _RANDOM.fullmatch(name)}
+    return {
+        "compression": dict.fromkeys(repeating.values(), "snappy"),
+        "use_dictionary": [leaf for name, leaf in repeating.items() if not _MOSTLY_DISTINCT.fullmatch(name)],
+    }
