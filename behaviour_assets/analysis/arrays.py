@@ -49,6 +49,8 @@ def _to_numpy(values: Values, dtype: type[Scalar]) -> npt.NDArray[Scalar]:
 
 def pick(values: Values, rows: Integers) -> pa.Array:
     """The values at some rows, with a null for each `NONE`."""
+    if values.null_count == len(values):
+        return pa.nulls(len(rows), values.type)
     return whole(pc.take(values, pa.array(rows, mask=rows == NONE)))
 
 
@@ -73,14 +75,17 @@ def among(values: Integers, others: Integers) -> Flags:
 
 
 def in_order(rows: pa.Table, *columns: str) -> pa.Table:
-    """Sorted. Rows mostly come in time order already, and then the result is a few slices that need no copy."""
     keys = rows.select(columns).combine_chunks()
-    order = integers(pc.sort_indices(keys, [(name, "ascending") for name in columns]), 0)
-    firsts = np.flatnonzero(np.diff(order, prepend=-2) != 1)
-    if not 0 < len(firsts) <= 1 + len(rows) // 2000:
-        return rows.take(order)
-    sizes = np.diff(firsts, append=len(rows))
-    return pa.concat_tables(rows.slice(first, size) for first, size in zip(order[firsts], sizes, strict=True))
+    return rows_at(rows, integers(pc.sort_indices(keys, [(name, "ascending") for name in columns]), 0))
+
+
+def rows_at(rows: pa.Table, places: Integers) -> pa.Table:
+    """As `take`. Rows mostly come in time order already, and then the result is a few slices that need no copy."""
+    firsts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
+    if not 0 < len(firsts) <= 1 + len(places) // 2000:
+        return rows.take(places)
+    sizes = np.diff(firsts, append=len(places))
+    return pa.concat_tables(rows.slice(first, size) for first, size in zip(places[firsts], sizes, strict=True))
 
 
 def place_in_run(starts: Flags) -> Integers:
@@ -91,9 +96,9 @@ def place_in_run(starts: Flags) -> Integers:
 
 def first_rows(group: Integers, rows: Integers, groups: int) -> Integers:
     """For each group, the first of `rows` that is in it. The rows must come group by group."""
-    first = np.full(groups, NONE)
-    leaders = rows[run_starts(group[rows])]
-    first[group[leaders]] = leaders
+    first, owners = np.full(groups, NONE), group[rows]
+    leaders = np.flatnonzero(run_starts(owners))
+    first[owners[leaders]] = rows[leaders]
     return first
 
 

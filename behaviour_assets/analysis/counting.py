@@ -103,10 +103,11 @@ class _Calls:
         """Which repeat each call is, and how often its trace makes it in all. 0 with no input, or for polling."""
         inputs = self.spans.tool_calls.input_rows
         calls = np.flatnonzero(~self._polls & (inputs != NONE))
-        digest = integers(self.spans.column("input_digest", inputs[calls]), 0)
-        order = np.lexsort((digest, self.trace[calls] * len(self.tools) + self.tool[calls]))
-        calls, digest = calls[order], digest[order]
-        starts = run_starts(self.trace[calls], self.tool[calls], digest)
+        digest, digests = encode(self.spans.column("input_digest", inputs[calls]))
+        what, kinds = encode(pa.array(self.tool[calls] * len(digests) + digest))
+        key = self.trace[calls] * len(kinds) + what
+        order = np.argsort(key, kind="stable")
+        calls, starts = calls[order], run_starts(key[order])
         same_call = np.cumsum(starts) - 1
         nth, in_all = np.zeros((2, len(self.rows)), np.int64)
         nth[calls], in_all[calls] = place_in_run(starts) + 1, np.bincount(same_call)[same_call]

@@ -8,7 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis import trees
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, encode, first_rows, flags, integers, pick, whole
+from behaviour_assets.analysis.arrays import (
+    NONE,
+    Flags,
+    Integers,
+    Numbers,
+    encode,
+    first_rows,
+    flags,
+    integers,
+    numbers,
+    pick,
+    whole,
+)
 from behaviour_assets.analysis.merging import merge_repeats
 from behaviour_assets.model.inputs import SPAN_KINDS, SPANS
 from behaviour_assets.model.settings.counting import CountingSettings
@@ -33,7 +45,8 @@ class Spans:
 
     def __init__(self, deliveries: pa.Table, settings: CountingSettings) -> None:
         self.settings = settings
-        self._table, self.trace_records = _spans_and_records(merge_repeats(deliveries))
+        # Arrow would join a column's chunks again for each look-up.
+        self._table, self.trace_records = _spans_and_records(merge_repeats(deliveries.combine_chunks()))
 
         trace, self.trace_ids = encode(self._table["trace_id"])
         start = integers(self._table["start"], 0)
@@ -52,7 +65,13 @@ class Spans:
 
     def column(self, name: str, rows: Integers | None = None) -> pa.Array:
         """A column of the span table, for all spans or some. A `NONE` row gives a null."""
-        return pick(self._table[name], self._order if rows is None else np.append(self._order, NONE)[rows])
+        return pick(self._table[name], self._order if rows is None else np.where(rows == NONE, NONE, self._order[rows]))
+
+    def numbers(self, name: str, null: float = np.nan) -> Numbers:
+        column = self._table[name]
+        if column.null_count == len(column):
+            return np.full(len(self), null)
+        return numbers(pc.fill_null(pc.cast(column, pa.float64(), safe=False), null))[self._order]
 
     def has(self, name: str) -> Flags:
         column = self._table[name]
@@ -61,7 +80,7 @@ class Spans:
         return flags(column.is_valid())[self._order]
 
     def is_kind(self, *kinds: str) -> Flags:
-        return np.isin(self._kind, [SPAN_KINDS.index(kind) for kind in kinds])
+        return np.array([*(kind in kinds for kind in SPAN_KINDS), False])[self._kind]
 
     def first(self, mask: Flags) -> Integers:
         """For each trace, its earliest row where the mask holds."""
@@ -69,7 +88,7 @@ class Spans:
 
     def count(self, rows: Flags | Integers) -> Integers:
         """For each trace, how many of the rows are its own."""
-        return np.bincount(self.trace[rows], minlength=self.trace_count)
+        return np.bincount(self.trace[np.flatnonzero(rows) if rows.dtype == bool else rows], minlength=self.trace_count)
 
     @cached_property
     def parent(self) -> Integers:

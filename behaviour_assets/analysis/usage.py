@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from behaviour_assets.analysis import trees
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode, numbers
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode
 from behaviour_assets.analysis.prices import Tokens, price_calls
 from behaviour_assets.analysis.spans import Spans
 
@@ -15,11 +15,11 @@ class Usage:
 
     def __init__(self, spans: Spans) -> None:
         self._spans = spans
-        self.tokens = Tokens(*(np.nan_to_num(numbers(spans.column(f"{name}_tokens"))) for name in Tokens._fields))
+        self.tokens = Tokens(*(spans.numbers(f"{name}_tokens", 0.0) for name in Tokens._fields))
         self._total_tokens = self.tokens.input + self.tokens.output
-        self._reported = numbers(spans.column("cost"))
+        self._reported = spans.numbers("cost")
         if (spans.has("input_cost") & spans.has("output_cost")).any():
-            parts = numbers(spans.column("input_cost")) + numbers(spans.column("output_cost"))
+            parts = spans.numbers("input_cost") + spans.numbers("output_cost")
             self._reported = np.where(np.isnan(self._reported), parts, self._reported)
 
         is_model = spans.is_kind("llm")
@@ -43,7 +43,7 @@ class Usage:
     @cached_property
     def input_and_output_cost(self) -> tuple[Numbers, Numbers]:
         """`cost` in two parts. A total that was reported alone is split as the model's prices would split it."""
-        reported_in, reported_out = (numbers(self._spans.column(name)) for name in ("input_cost", "output_cost"))
+        reported_in, reported_out = (self._spans.numbers(name) for name in ("input_cost", "output_cost"))
         of_input = np.where(np.isnan(reported_in), self.cost - reported_out, reported_in)
         of_input[self.cost == 0] = 0
         rows = np.flatnonzero(np.isnan(of_input) & ~np.isnan(self.cost))

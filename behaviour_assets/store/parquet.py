@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+from behaviour_assets.analysis.arrays import rows_at
 from behaviour_assets.model.locations import locate
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY, day_text
@@ -23,6 +24,7 @@ BOUNDED_COLUMNS = ("batch", "trace_key", "start")
 """Each file's least and greatest value of these is in the log, so that a read can pass the file over."""
 
 _ROW_GROUP = 32_768
+_FEW_DAYS = 8
 _RANDOM = re.compile(r"span_id|.*_spans?|start|end|settles_at|duration|(priced_)?cost")
 _MOSTLY_DISTINCT = re.compile(r"trace_id|trace_key|parent_id|thread_id|input_digest|(input|output)_tokens")
 
@@ -59,15 +61,11 @@ class Folder:
         if table.day_of is None:
             return [self.write_file(table, rows, None)]
         days = np.asarray(rows[table.day_of]) // DAY
-        if (days[1:] < days[:-1]).sum() > len(days) // 1000:
-            order = np.argsort(days, kind="stable")
-            rows, days = rows.take(order), days[order]
-        # Input mostly comes in time order, and then a day is a few slices that need no copy.
-        edges = np.flatnonzero(np.diff(days, prepend=-1, append=-1))
-        slices: dict[int, list[pa.Table]] = {}
-        for first, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
-            slices.setdefault(int(days[first]), []).append(rows.slice(first, stop - first))
-        return [self.write_file(table, pa.concat_tables(parts), day) for day, parts in slices.items()]
+        order = np.argsort(days, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(days[order])) + 1)
+        if len(parts) > _FEW_DAYS:
+            rows = rows.combine_chunks()  # which `take` would do for each day
+        return [self.write_file(table, rows_at(rows, part), int(days[part[0]])) for part in parts]
 
     def write_file(self, table: Table, rows: pa.Table, day: int | None) -> DataFile:
         """Writes rows that were already checked."""
@@ -116,8 +114,7 @@ class Folder:
                         masks.append(mask)
             if not groups:
                 return None
-            rows, wanted = source.read_row_groups(groups, columns), np.concatenate(masks)
-            return rows if wanted.all() else rows.filter(wanted)
+            return rows_at(source.read_row_groups(groups, columns), np.flatnonzero(np.concatenate(masks)))
 
 
 def _encodings(schema: pa.Schema) -> dict[str, Any]:
