@@ -17,7 +17,7 @@ from behaviour_assets.analysis.spans import Spans
 from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, kept
 from behaviour_assets.api.scores import REVIEW_PREFIX, stored_scores
 from behaviour_assets.api.stored_history import StoredHistory
-from behaviour_assets.api.thread_evidence import Audited, Evidence, thread_ids_between, with_ends_at
+from behaviour_assets.api.thread_evidence import Audit, Audited, Evidence, thread_ids_between, with_ends_at, with_ids
 from behaviour_assets.api.trace_lookup import TRACE_FIELDS, traces_between, traces_named, with_traces_of_spans
 from behaviour_assets.api.trace_spans import Places, TraceGroup
 from behaviour_assets.api.workers import worker_count
@@ -131,7 +131,8 @@ class ControlRows:
         alike = (other.terms for other in self._of(control.model) if other.source == control.source)
         columns = {*_OF_EVERY_TRACE, *TRACE_COLUMNS, "trace_key", *columns_read(alike, TRACE_FIELDS)}
         thread_ids = scores["thread_id"].filter(pc.equal(scores["target"], "thread"))
-        traces = traces_named(self._snapshot, columns, self._at, scores["trace_id"], thread_ids)
+        theirs = with_ids(thread_ids) if len(thread_ids) else None
+        traces = traces_named(self._snapshot, columns, self._at, scores["trace_id"], theirs)
         traces = with_ends_at(self._snapshot, traces, self._at) if len(thread_ids) else traces
         return models.score_rows(scores, traces, control.source, self._settings.score_thresholds, self._at)
 
@@ -139,20 +140,23 @@ class ControlRows:
         threads = self._evidence.threads
         in_window = (threads.last_turn >= since) | ((threads.dated >= since) & (threads.dated < self._at))
         audited, in_state = np.zeros((2, len(threads)), bool)
-        for policy in self._evidence.policies(control.policy):
+        for policy in self._evidence.audit.policies(control.policy):
             found = self._audit(policy)
             audited |= found.covered
             in_state |= found.covered & flags(pc.equal(found.rows["state"], control.state))
         return models.StateRows(threads, audited & in_window, in_state)
 
     def _audit(self, policy: ThreadPolicy) -> Audited:
-        return self._once(policy, lambda: self._evidence.audit(policy))
+        return self._once(policy, lambda: self._evidence.under(policy))
 
     @cached_property
     def _evidence(self) -> Evidence:
         controls = [control for control in self._controls if control.state]
-        ids = thread_ids_between(self._snapshot, self._since(controls), self._at)
-        return Evidence(self._workspace, self._snapshot, self._at, [control.terms for control in controls], ids)
+        ids = pa.chunked_array(thread_ids_between(self._snapshot, self._since(controls), self._at), pa.string())
+        audit = Audit(
+            self._workspace, self._snapshot, self._at, [control.terms for control in controls], of_releases=True
+        )
+        return Evidence(audit, with_ids(ids))
 
 
 def _columns(controls: Sequence[Control], available: Sequence[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """Loads the evidence about threads, and audits it under each policy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, flags, integers, whole
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Values, flags, integers, whole
 from behaviour_assets.analysis.rows import columns_read, spread_metadata, stored_columns
 from behaviour_assets.analysis.scores import merge_scores
 from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, Threads
 from behaviour_assets.analysis.threads.states import Inputs, audit, check_scale
+from behaviour_assets.api import thread_parts
 from behaviour_assets.api.receipts import ask, receipt_function
 from behaviour_assets.api.scores import STORED_SCORES
-from behaviour_assets.api.trace_lookup import TRACE_FIELDS, rows_where, traces_between, traces_named
+from behaviour_assets.api.trace_lookup import TRACE_FIELDS, in_packs, rows_where, traces_named, values_in
 from behaviour_assets.api.trace_spans import Places
 from behaviour_assets.api.upkeep import first_kept_day
 from behaviour_assets.api.workspace import Workspace
@@ -27,7 +29,7 @@ from behaviour_assets.model.settings.threads import ThreadPolicy
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.threads import CONFIRMED_OUTCOMES
 from behaviour_assets.model.times import DAY
-from behaviour_assets.store.snapshot import Snapshot
+from behaviour_assets.store.snapshot import Snapshot, mask_of
 from behaviour_assets.store.tables import STORED_INPUTS, STORED_SPANS
 
 STORED_TURNS, STORED_DECISIONS, STORED_RECEIPTS = (
@@ -48,38 +50,30 @@ class Audited(NamedTuple):
     """Rows of `CONFIRMED_OUTCOMES`: what the receipt function has just confirmed."""
 
 
-class Evidence:
-    """Of all threads, or of those with some ids. `cuts` are those that will be applied besides the policies' own."""
+class Audit:
+    """One look at the store: what holds for all threads. `cuts` will be applied besides the policies' own."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        snapshot: Snapshot,
-        at: int,
-        cuts: Iterable[Cut] = (),
-        thread_ids: pa.Array | None = None,
+        self, workspace: Workspace, snapshot: Snapshot, at: int, cuts: Iterable[Cut] = (), *, of_releases: bool = False
     ) -> None:
-        self._workspace, self._snapshot, self._at, self._ids = workspace, snapshot, at, thread_ids
+        self.workspace, self.snapshot, self.at = workspace, snapshot, at
+        self.thread_scores = _OF_A_THREAD & (pc.field("time") <= at)
         policies = workspace.settings.threads
-        self._columns = {
+        self.columns = {
             *TRACE_COLUMNS,
+            "trace_key",
+            *["stream", "release"] * of_releases,
             *columns_read([*cuts, *(Cut.parse(policy.cut) for policy in policies)], TRACE_FIELDS),
             *(policy.correlation_key for policy in policies),
         }
 
-    @cached_property
-    def threads(self) -> Threads:
-        turns = self._read(STORED_TURNS, ["project", "thread_id", "trace_id", "time", "taken_at"])
-        if since := first_kept_day(self._workspace.settings, self._workspace.clock()) * DAY:
-            turns = turns.filter(integers(turns["time"], since) >= since)  # an expired trace is not a missing one
-        columns = self._columns | {"trace_key"} | ({"trace_id"} if len(turns) else set())
-        if self._ids is None:
-            days = range(self._at // DAY + 1)
-            traces = spread_metadata(self._snapshot.read(COUNTER_TABLE, stored_columns(columns), days), columns)
-        else:
-            columns |= {"stream", "release"}
-            traces = traces_named(self._snapshot, columns, self._at + 1, turns["trace_id"], self._ids)
-        return Threads(with_ends_at(self._snapshot, traces, self._at), turns, self._at)
+    def parts(self) -> Iterator["Evidence"]:
+        """Of all threads, a bounded number at a time."""
+        tables, size = (COUNTER_TABLE, *THREAD_INPUTS), thread_parts.ROWS_PER_PART
+        if all(sum(file.rows for file in self.snapshot.files(table)) <= size for table in tables):
+            return iter([Evidence(self, None)])
+        ids = ((rows["thread_id"] for rows in in_packs(self.snapshot, table, ["thread_id"])) for table in tables)
+        return (Evidence(self, part) for part in thread_parts.id_ranges(ids, size))
 
     def policies(self, name: str | None = None) -> list[ThreadPolicy]:
         """All that are in force, or the one for a score."""
@@ -89,11 +83,64 @@ class Evidence:
             raise BehaviourError(f"no policy and no thread metric is named {name!r}; there are: {known}")
         return policies
 
-    def audit(self, policy: ThreadPolicy, wanted: Flags | None = None) -> Audited:
-        if policy.score and policy.threshold is None:
-            check_scale(self._off_scale.filter(pc.field("name") == policy.score)["value"], policy)
-        threads, inputs = self.threads, self._inputs
-        covered = threads.matching(Cut.parse(policy.cut)) & (True if wanted is None else wanted)
+    def check_scale(self, policy: ThreadPolicy) -> None:
+        """Over all threads: a 1 looks acceptable until another thread's 5 shows the scale."""
+        for extremes in self._extremes if policy.score and policy.threshold is None else ():
+            own = extremes.filter(pc.field("name") == policy.score)
+            check_scale(pa.chunked_array([own["value_min"], own["value_max"]]), policy)
+
+    @cached_property
+    def _extremes(self) -> list[pa.Table]:
+        packs = in_packs(self.snapshot, STORED_SCORES, ["name", "value", "target", "time"], self.thread_scores)
+        return [rows.group_by("name").aggregate([("value", "min"), ("value", "max")]) for rows in packs]
+
+    @cached_property
+    def _policies(self) -> list[ThreadPolicy]:
+        """A policy with no score, like the default one, stands for one per thread metric that has none of its own."""
+        configured = self.workspace.settings.threads
+        named = [policy for policy in configured if policy.score]
+        general = next((policy for policy in configured or [ThreadPolicy()] if not policy.score), None)
+        if general is None:
+            return named
+        is_a_metric = _OF_A_THREAD & (pc.field("kind") == "metric")
+        metrics = values_in(self.snapshot, STORED_SCORES, ["name", "target", "kind"], is_a_metric)
+        others = sorted(metrics - {policy.score for policy in named})
+        return named + [general.model_copy(update={"score": name}) for name in others] or [general]
+
+
+class Evidence:
+    """Of the threads whose ids meet a condition, or of all."""
+
+    def __init__(self, audit: Audit, scope: pc.Expression | None) -> None:
+        self.audit, self._scope = audit, scope
+        self._workspace, self._snapshot, self._at = audit.workspace, audit.snapshot, audit.at
+
+    @property
+    def threads(self) -> Threads:
+        return self._loaded[0]
+
+    @cached_property
+    def _loaded(self) -> tuple[Threads, Inputs]:
+        with ThreadPoolExecutor(1) as beside:
+            inputs, threads = beside.submit(self._inputs), self._threads()
+        return threads, inputs.result().linked_to(threads)
+
+    def _threads(self) -> Threads:
+        turns = self._read(STORED_TURNS, ["project", "thread_id", "trace_id", "time", "taken_at"])
+        if since := first_kept_day(self._workspace.settings, self._workspace.clock()) * DAY:
+            turns = turns.filter(integers(turns["time"], since) >= since)  # an expired trace is not a missing one
+        columns = self.audit.columns | ({"trace_id"} if len(turns) else set())
+        if self._scope is None:
+            days = range(self._at // DAY + 1)
+            traces = spread_metadata(self._snapshot.read(COUNTER_TABLE, stored_columns(columns), days), columns)
+        else:
+            traces = traces_named(self._snapshot, columns, self._at + 1, turns["trace_id"], self._scope)
+        return Threads(with_ends_at(self._snapshot, traces, self._at), turns, self._at)
+
+    def under(self, policy: ThreadPolicy, wanted: Flags | None = None) -> Audited:
+        self.audit.check_scale(policy)
+        threads, inputs = self._loaded
+        covered = threads.matching(Cut.parse(policy.cut)) & self._in_scope & (True if wanted is None else wanted)
         nothing = CONFIRMED_OUTCOMES.schema.empty_table()
         if policy.receipt_function:
             earlier = self._read(CONFIRMED_OUTCOMES).filter(pc.field("policy") == pa.scalar(policy.score, pa.string()))
@@ -125,44 +172,25 @@ class Evidence:
         return pa.array(ok, pa.bool_()), pa.array(problem, pa.string())
 
     @cached_property
-    def _policies(self) -> list[ThreadPolicy]:
-        return policies_in_force(self._workspace.settings.threads, self._snapshot)
+    def _in_scope(self) -> Flags | bool:
+        """A stray turn brings its own thread along, of which only a part was loaded."""
+        ids = pa.table({"thread_id": self.threads.index.thread_id})
+        return self._scope is None or flags(mask_of(ids, self._scope))
 
-    @cached_property
     def _inputs(self) -> Inputs:
-        named = pc.field("name").isin(pa.array([policy.score for policy in self._policies], pa.string()))
-        scores = merge_scores(self._read(STORED_SCORES, where=self._thread_scores & named))
+        named = pc.field("name").isin(pa.array([policy.score for policy in self.audit.policies()], pa.string()))
+        scores = merge_scores(self._read(STORED_SCORES, where=self.audit.thread_scores & named))
         decisions = self._read(STORED_DECISIONS, ["project", "thread_id", "selected", "taken_at"])
-        return Inputs(scores, decisions, self._read(STORED_RECEIPTS, _RECEIPT)).linked_to(self.threads)
-
-    @cached_property
-    def _off_scale(self) -> pa.Table:
-        """Of any thread: a 1 looks acceptable until another thread's 5 shows the scale."""
-        outside = self._thread_scores & ((pc.field("value") < 0) | (pc.field("value") > 1))
-        return self._snapshot.read(STORED_SCORES, ["name", "value", "target", "time"], where=outside)
-
-    @property
-    def _thread_scores(self) -> pc.Expression:
-        return _OF_A_THREAD & (pc.field("time") <= self._at)
+        return Inputs(scores, decisions, self._read(STORED_RECEIPTS, _RECEIPT))
 
     def _read(self, table: Table, columns: Sequence[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
-        if self._ids is None:
-            return self._snapshot.read(table, columns, where=where)
-        theirs = pc.field("thread_id").isin(self._ids)
-        return rows_where(self._snapshot, table, columns, theirs if where is None else theirs & where)
+        if self._scope is not None:
+            where = self._scope if where is None else self._scope & where
+        return rows_where(self._snapshot, table, columns, where)
 
 
-def policies_in_force(configured: Sequence[ThreadPolicy], snapshot: Snapshot) -> list[ThreadPolicy]:
-    """A policy with no score, like the default one, stands for one per thread metric that has none of its own."""
-    named = [policy for policy in configured if policy.score]
-    general = next((policy for policy in configured or [ThreadPolicy()] if not policy.score), None)
-    if general is None:
-        return named
-    metrics = snapshot.read(
-        STORED_SCORES, ["name", "target", "kind"], where=_OF_A_THREAD & (pc.field("kind") == "metric")
-    )
-    others = sorted(set(pc.unique(metrics["name"]).to_pylist()) - {policy.score for policy in named})
-    return named + [general.model_copy(update={"score": name}) for name in others] or [general]
+def with_ids(thread_ids: Values) -> pc.Expression:
+    return pc.field("thread_id").isin(whole(thread_ids))
 
 
 def with_ends_at(snapshot: Snapshot, traces: pa.Table, at: int) -> pa.Table:
@@ -182,17 +210,22 @@ def with_ends_at(snapshot: Snapshot, traces: pa.Table, at: int) -> pa.Table:
     return traces.set_column(traces.column_names.index("end"), "end", pa.array(end))
 
 
-def thread_ids_between(snapshot: Snapshot, since: int, until: int) -> pa.Array:
-    """Of the threads that have a turn in a range, observed or expected."""
-    turns = snapshot.read(STORED_TURNS, ["thread_id", "trace_id", "time", "taken_at"])
-    traces = traces_between(snapshot, ["start", "thread_id", *["trace_id"] * bool(len(turns))], since, until)
-    if len(turns):
-        dated = integers(pc.coalesce(turns["time"], turns["taken_at"]), NONE)
-        arrived = flags(pc.is_in(turns["trace_id"], whole(traces["trace_id"])))
-        turns = turns.filter(arrived | ((dated >= since) & (dated < until)))
-    return pc.unique(
-        pa.chunked_array([*traces["thread_id"].chunks, *turns["thread_id"].chunks], pa.string())
-    ).drop_null()
+def thread_ids_between(snapshot: Snapshot, since: int, until: int) -> Iterator[pa.Array]:
+    """Of the threads that have a turn in a range, observed or expected; once for each such turn."""
+
+    def inside(time: pc.Expression) -> pc.Expression:
+        return (time >= since) & (time < until)
+
+    def of_turns(columns: list[str], where: pc.Expression) -> Iterator[pa.Array]:
+        return (whole(turns["thread_id"]) for turns in in_packs(snapshot, STORED_TURNS, ["thread_id", *columns], where))
+
+    are_expected, days = bool(snapshot.files(STORED_TURNS)), range(since // DAY, (until - 1) // DAY + 1)
+    columns = ["start", "thread_id", *["trace_id"] * are_expected]
+    for traces in in_packs(snapshot, COUNTER_TABLE, columns, inside(pc.field("start")), days):
+        yield whole(traces["thread_id"].drop_null())
+        if are_expected:
+            yield from of_turns(["trace_id"], pc.field("trace_id").isin(whole(traces["trace_id"])))
+    yield from of_turns(["time", "taken_at"], inside(pc.coalesce(pc.field("time"), pc.field("taken_at"))))
 
 
 def _with_receipts(inputs: Inputs, more: pa.Table, thread: Integers) -> Inputs:

@@ -1,12 +1,13 @@
 """Loads rows for controls and the audit: traces by time, and any rows by the ids that other rows name."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import Values, among, flags, integers, whole
+from behaviour_assets.analysis.arrays import Values, among, flags, integers
 from behaviour_assets.analysis.rows import spread_metadata, stored_columns
 from behaviour_assets.analysis.traces import trace_keys
 from behaviour_assets.api.packing import packed
@@ -14,7 +15,7 @@ from behaviour_assets.model.results import COUNTER_TABLE
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.parquet import DataFile
-from behaviour_assets.store.snapshot import Snapshot, matching
+from behaviour_assets.store.snapshot import Snapshot, mask_of, matching
 from behaviour_assets.store.tables import STORED_SPANS
 
 TRACE_FIELDS = COUNTER_TABLE.schema.names
@@ -33,11 +34,35 @@ def traces_between(
     return spread_metadata(rows, columns)
 
 
-def rows_where(snapshot: Snapshot, table: Table, columns: Sequence[str] | None, where: pc.Expression) -> pa.Table:
-    """As `Snapshot.read`, for a condition with a long list of ids, which is too dear to prepare for each file."""
-    packs = list(packed(snapshot.files(table), lambda file: file.rows, _ROWS_AT_ONCE))
-    parts = (matching(snapshot.folder.read(table, some, columns), where) for some in packs)
-    return pa.concat_tables(parts) if packs else snapshot.read(table, columns)
+def in_packs(
+    snapshot: Snapshot,
+    table: Table,
+    columns: Sequence[str] | None,
+    where: pc.Expression | None = None,
+    days: Container[int | None] | None = None,
+) -> Iterator[pa.Table]:
+    """A bounded number of rows at a time. A condition with a long list of ids is too dear to prepare for each file."""
+    for some in packed(snapshot.files(table, days), lambda file: file.rows, _ROWS_AT_ONCE):
+        rows = snapshot.folder.read(table, some, columns)
+        yield rows if where is None else matching(rows, where)
+
+
+def rows_where(
+    snapshot: Snapshot,
+    table: Table,
+    columns: Sequence[str] | None,
+    where: pc.Expression | None,
+    days: Container[int | None] | None = None,
+) -> pa.Table:
+    return pa.concat_tables(
+        [snapshot.folder.read(table, [], columns), *in_packs(snapshot, table, columns, where, days)]
+    )
+
+
+def values_in(snapshot: Snapshot, table: Table, columns: Sequence[str], where: pc.Expression | None = None) -> set[Any]:
+    """The distinct values of the first column."""
+    packs = in_packs(snapshot, table, columns, where)
+    return {value for rows in packs for value in pc.unique(rows[columns[0]]).to_pylist()}
 
 
 def with_traces_of_spans(snapshot: Snapshot, scores: pa.Table, until: int) -> pa.Table:
@@ -56,21 +81,21 @@ def with_traces_of_spans(snapshot: Snapshot, scores: pa.Table, until: int) -> pa
 
 
 def traces_named(
-    snapshot: Snapshot, columns: Collection[str], until: int, trace_ids: Values, thread_ids: Values
+    snapshot: Snapshot, columns: Collection[str], until: int, trace_ids: Values, threads: pc.Expression | None
 ) -> pa.Table:
-    """Those with one of the trace ids or thread ids, however old."""
-    keys, thread_ids = trace_keys(trace_ids.drop_null()), whole(thread_ids.drop_null())
-    files = snapshot.files(COUNTER_TABLE, range(until // DAY + 1)) if len(keys) or len(thread_ids) else []
+    """Those with one of the trace ids, or with a thread id that meets a condition, however old."""
+    keys, of_threads = trace_keys(trace_ids.drop_null()), threads is not None
+    files = snapshot.files(COUNTER_TABLE, range(until // DAY + 1)) if len(keys) or of_threads else []
 
     def read(some: Sequence[DataFile], names: Sequence[str]) -> pa.Table:
         return snapshot.folder.read(COUNTER_TABLE, some, names)
 
     found = [read([], stored_columns(columns))]
     for some in packed(files, lambda file: file.rows, _ROWS_AT_ONCE):
-        ids = read(some, ["start", *["trace_key"] * bool(len(keys)), *["thread_id"] * bool(len(thread_ids))])
+        ids = read(some, ["start", *["trace_key"] * bool(len(keys)), *["thread_id"] * of_threads])
         named = among(integers(ids["trace_key"], 0), keys) if len(keys) else np.zeros(len(ids), bool)
-        if len(thread_ids):
-            named = named | flags(pc.is_in(ids["thread_id"], thread_ids))
+        if of_threads:
+            named = named | flags(mask_of(ids, threads))
         named = named & (integers(ids["start"], 0) < until)
         masks = np.split(named, np.cumsum([file.rows for file in some])[:-1])
         found += [read([f], found[0].column_names).filter(m) for f, m in zip(some, masks, strict=True) if m.any()]

@@ -1,12 +1,12 @@
 """The commands that read the trend, a verdict and counters."""
 
-import json
 from typing import Annotated, Any, Literal
 
 import typer
 
 from behaviour_assets.cli import options
-from behaviour_assets.cli.output import STYLES, minute, print_json, print_table, records, say, write
+from behaviour_assets.cli.lists import print_json_list
+from behaviour_assets.cli.output import STYLES, minute, print_json, print_table, records, say
 from behaviour_assets.cli.verdicts import print_verdict
 from behaviour_assets.model.wording import STATUS_WORDS, UNKNOWN, figure
 
@@ -19,7 +19,6 @@ _SHOWN_COUNTERS = {
     "longest_tool_run": "Longest run",
     "max_call_repeats": "Repeats",
 }
-_JSON_ROWS_AT_ONCE = 20_000
 
 
 def releases(
@@ -77,11 +76,7 @@ def counters(
     """One row per settled trace."""
     days = options.open_project(context).counters_by_day(release, stream=stream, cut=cut, newest_first=not as_json)
     if as_json:
-        parts = (day[row : row + _JSON_ROWS_AT_ONCE] for day in days for row in range(0, len(day), _JSON_ROWS_AT_ONCE))
-        write("[")
-        for number, part in enumerate(parts):
-            write(", " * bool(number) + json.dumps(records(part), allow_nan=False)[1:-1])
-        return write("]\n")
+        return print_json_list(days)
     newest: list[dict[str, Any]] = []
     for day in days:
         newest += records(day[::-1].head(limit + 1 - len(newest)))

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from behaviour_assets.cli import options
+from behaviour_assets.cli.lists import print_json_list
 from behaviour_assets.cli.output import print_json, print_table, records, say, warn
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.wording import UNKNOWN, counted
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from behaviour_assets.api.threads import ThreadSummary
 
 
 def threads(
@@ -41,26 +44,36 @@ def threads(
     elif history is not None:
         kept = options.open_project(context).thread_history(history)
         print_json(records(kept)) if as_json else _print_history(history, kept)
+    elif as_json:
+        print_json_list(options.open_project(context).threads_in_parts(at, state=state, cut=cut, policy=policy))
     else:
-        audited = options.open_project(context).threads(at, state=state, cut=cut, policy=policy)
-        if as_json:
-            print_json(records(audited))
-        elif not len(audited):
-            say("No thread matches." if state or cut else "No trace has a thread id, and no turn is expected.")
+        from behaviour_assets.api.reader import Reader
+        from behaviour_assets.api.threads import summarise_threads
+
+        reader = Reader(options.open_project(context), at)
+        summary = summarise_threads(reader, limit, state=state, cut=cut, policy=policy)
+        if len(summary.counts):
+            _print_counts(summary.counts)
+            _print_threads(summary, limit)
         else:
-            print_states(audited)
-            _print_threads(audited, limit)
+            say("No thread matches." if any(modes) else "No trace has a thread id, and no turn is expected.")
 
 
 def print_states(audited: "pd.DataFrame") -> None:
     """Takes the frame of `Project.threads`."""
+    from behaviour_assets.api.threads import count_states
+
+    _print_counts(count_states(audited))
+
+
+def _print_counts(counted_states: "pd.DataFrame") -> None:
     from behaviour_assets.model.threads import NEXT_STEPS
 
-    for policy, rows in audited[["policy", "state", "identity"]].groupby("policy", dropna=False):
-        counts, observed = rows["state"].value_counts(), int((rows["identity"] == "observed").sum())
+    for policy, rows in counted_states.groupby("policy", dropna=False):
+        counts, observed = rows.groupby("state")["threads"].sum(), rows["threads"][rows["identity"] == "observed"].sum()
         states = [state for state in NEXT_STEPS if state in counts]
         subject = f"by the score {policy}" if isinstance(policy, str) else "none of which has a score"
-        say(f"{counted(len(rows), 'thread')}, {subject}", "bold")
+        say(f"{counted(counts.sum(), 'thread')}, {subject}", "bold")
         lines = [[state, f"{counts[state]:,}", NEXT_STEPS[state]] for state in states]
         print_table(["State", "Threads", "Next step"], lines, ["Threads"], list(map(_style, states)))
         if observed:
@@ -68,19 +81,19 @@ def print_states(audited: "pd.DataFrame") -> None:
         say()
 
 
-def _print_threads(audited: "pd.DataFrame", limit: int) -> None:
+def _print_threads(summary: "ThreadSummary", limit: int) -> None:
     """Those that need a person come first."""
     from behaviour_assets.model.threads import QUIET_STATES
 
-    is_calm = audited["state"].isin([*QUIET_STATES, "verified"]).to_numpy()
-    rows = records(audited.iloc[is_calm.argsort(kind="stable")[:limit]])
+    is_calm = summary.latest["state"].isin([*QUIET_STATES, "verified"]).to_numpy()
+    rows = records(summary.latest.iloc[is_calm.argsort(kind="stable")[:limit]])
     columns = {"thread_id": "Thread", "project": "Project", "policy": "Policy", "state": "State", "score": "Score"}
     columns |= {"last_activity": "Last activity", "changes_at": "Changes at", "receipt_problem": "Receipt"}
-    if audited["policy"].nunique() < 2:
+    if summary.counts["policy"].nunique() < 2:
         del columns["policy"]
     _print_rows(rows, columns)
-    if len(audited) > limit:
-        say(f"These are {limit:,} of {len(audited):,}; see also --state, --limit and --json.")
+    if (total := summary.counts["threads"].sum()) > limit:
+        say(f"These are {limit:,} of {total:,}; see also --state, --limit and --json.")
 
 
 def _print_history(thread_id: str, kept: "pd.DataFrame") -> None:

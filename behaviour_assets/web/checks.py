@@ -1,5 +1,6 @@
 """The pages of controls, alerts and threads. They evaluate, and neither keep nor send anything."""
 
+import sys
 from collections.abc import Iterator
 
 import pandas as pd
@@ -9,8 +10,8 @@ from behaviour_assets.api.control_records import control_rows
 from behaviour_assets.api.controls import evaluate_controls
 from behaviour_assets.api.frames import with_times
 from behaviour_assets.api.overview import control_days
+from behaviour_assets.api.threads import ThreadSummary, check_state, summarise_threads
 from behaviour_assets.model.controls import CONTROL_HISTORY
-from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.threads import STATES
 from behaviour_assets.web.rendering import rows_of
 from behaviour_assets.web.visit import Context, Visit
@@ -56,27 +57,26 @@ def deliveries_csv(visit: Visit) -> Iterator[pd.DataFrame]:
 
 
 def threads_page(visit: Visit) -> Context:
-    threads = visit.project.threads(visit.reader.now, cut=visit.cut)
-    counts, state = state_counts(threads), visit.query.get("state")
-    if state not in (None, *STATES):
-        raise BehaviourError(f"there is no state {state!r}; the states are {', '.join(STATES)}")
-    listed = threads[threads["state"] == state] if state else threads
-    pager = visit.pager(len(listed), _ROWS_PER_PAGE)
+    check_state(state := visit.query.get("state"))
+    threads = summarise_threads(visit.reader, visit.pager(sys.maxsize, _ROWS_PER_PAGE).rows.stop, cut=visit.cut)
+    counts, latest = state_counts(threads), threads.latest
+    listed = latest[latest["state"] == state] if state else latest
+    pager = visit.pager(counts[state] if state else sum(counts.values()), _ROWS_PER_PAGE)
     return {
         "counts": counts,
-        "policies": threads["policy"].nunique(),
+        "policies": threads.counts["policy"].nunique(),
         "rows": rows_of(listed[pager.rows]),
         "pager": pager,
     }
 
 
-def state_counts(threads: pd.DataFrame) -> dict[str, int]:
-    counts = threads["state"].value_counts()
+def state_counts(threads: ThreadSummary) -> dict[str, int]:
+    counts = threads.counts.groupby("state")["threads"].sum()
     return {state: int(counts.get(state, 0)) for state in STATES}
 
 
 def threads_csv(visit: Visit) -> Iterator[pd.DataFrame]:
-    yield visit.project.threads(visit.reader.now, state=visit.query.get("state"), cut=visit.cut)
+    return visit.project.threads_in_parts(visit.reader.now, state=visit.query.get("state"), cut=visit.cut)
 
 
 def _log(visit: Visit, newest_first: pd.DataFrame) -> Context:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from behaviour_assets.api.controls import evaluate_controls
 from behaviour_assets.api.overview import behaviour_card, last_start, streams_by_recency
-from behaviour_assets.api.threads import audit_threads
+from behaviour_assets.api.threads import summarise_threads
 from behaviour_assets.web.checks import readings, state_counts
 from behaviour_assets.web.failures import Failure
 from behaviour_assets.web.visit import Context, Visit
@@ -41,7 +41,7 @@ def _behaviour(visit: Visit) -> Context:
 
 
 def _threads(visit: Visit) -> Context:
-    return {"counts": state_counts(audit_threads(visit.reader))}
+    return {"counts": state_counts(summarise_threads(visit.reader))}
 
 
 def _controls(visit: Visit) -> Context:

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Integers, flags, integers
+from behaviour_assets.analysis.arrays import NONE, Integers, flags, integers, whole
 from behaviour_assets.analysis.threads.evidence import kept
 from behaviour_assets.api.audit_records import changed_records, hash_key, latest_records, records_of
-from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.stage import Check, Facts, Stage
 from behaviour_assets.api.stages.watermarks import mark_seen, seen_batch, unseen_files, whole_day
-from behaviour_assets.api.thread_evidence import THREAD_INPUTS, Evidence, thread_ids_between
+from behaviour_assets.api.thread_evidence import THREAD_INPUTS, Audit, Evidence, thread_ids_between, with_ids
+from behaviour_assets.api.thread_parts import distinct_in_parts
+from behaviour_assets.api.trace_lookup import rows_where
 from behaviour_assets.api.upkeep import first_kept_day
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import Cell
@@ -23,11 +25,10 @@ from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.threads import CONFIRMED_OUTCOMES, STATES, THREAD_AUDIT
 from behaviour_assets.model.times import DAY, HOUR, MINUTE
 from behaviour_assets.model.wording import markdown_table
-from behaviour_assets.store.snapshot import Snapshot
+from behaviour_assets.store.snapshot import Snapshot, matching
 
 _STAGE = THREAD_AUDIT.name
 _LOOKED_AT, _FAULTY = f"{_STAGE} looked at", f"{_STAGE} cannot apply "
-_THREADS_AT_ONCE = 350_000
 _STEP = MINUTE
 """With steady traffic some thread changes every second, so the clock's changes are recorded in steps."""
 _ASKED_AGAIN_FOR = DAY
@@ -43,10 +44,9 @@ def audit_days(work: Work, cells: set[Cell]) -> set[Cell]:
     if faults:  # what a faulty policy skipped is still to do
         days |= {file.day or 0 for file in writer.files(COUNTER_TABLE, range(today + 1))}
         writer.manifest.marks = {name: mark for name, mark in writer.manifest.marks.items() if name not in faults}
-    ids = pc.unique(pa.chunked_array(list(_ids_to_look_at(work, sorted(days))), pa.string()))
-    for first in range(0, len(ids), _THREADS_AT_ONCE):
-        work.progress("Auditing threads", first, len(ids))
-        touched |= _look(work, ids.slice(first, _THREADS_AT_ONCE))
+    audit = Audit(work.workspace, writer.copy(), work.now)  # a part need not read the records of the other parts
+    for ids in distinct_in_parts(_ids_to_look_at(work, sorted(days)), partial(work.progress, "Auditing threads")):
+        touched |= _look(work, Evidence(audit, with_ids(ids)))
     mark_seen(writer, _STAGE)
     writer.manifest.marks[_LOOKED_AT] = work.now
     ahead = writer.read(COUNTER_TABLE, ["start"], range(today, 2**31), pc.field("start") > work.now)["start"]
@@ -56,42 +56,40 @@ def audit_days(work: Work, cells: set[Cell]) -> set[Cell]:
 
 def _ids_to_look_at(work: Work, days: list[int]) -> Iterator[pa.Array]:
     writer = work.writer
-    for some in packed(days, lambda day: sum(f.rows for f in writer.files(COUNTER_TABLE, {day})), _THREADS_AT_ONCE):
-        for stretch in np.split(some, np.flatnonzero(np.diff(some) > 1) + 1):
-            yield thread_ids_between(writer, int(stretch[0]) * DAY, (int(stretch[-1]) + 1) * DAY)
+    for stretch in np.split(days, np.flatnonzero(np.diff(days) > 1) + 1) if days else ():
+        yield from thread_ids_between(writer, int(stretch[0]) * DAY, (int(stretch[-1]) + 1) * DAY)
     seen, looked_at = seen_batch(writer, _STAGE), writer.manifest.marks.get(_LOOKED_AT, 0)
     for table in THREAD_INPUTS:
         is_new, times = pc.field("batch") > seen, ["time"] if "time" in table.schema.names else []
         # A row from a clock that runs ahead was no evidence yet when it came.
         wanted = (is_new | (pc.field("time") > looked_at)) if times else is_new
         files = [f for f in writer.files(table) if f.bounds["batch"][1] > seen or (f.day or 2**31) >= looked_at // DAY]
-        rows = writer.folder.read(table, files, ["thread_id", "batch", *times])
-        rows = rows.filter(wanted & pc.field("thread_id").is_valid())
-        yield pc.unique(rows["thread_id"])
-        if times:
-            ahead = integers(rows["time"].filter(pc.greater(rows["time"], work.now)), 0)
-            _look_again(work, ahead // DAY, ahead)
+        for file in files:
+            rows = writer.folder.read(table, [file], ["thread_id", "batch", *times])
+            rows = matching(rows, wanted & pc.field("thread_id").is_valid())
+            yield whole(rows["thread_id"])
+            if times:
+                ahead = integers(rows["time"].filter(pc.greater(rows["time"], work.now)), 0)
+                _look_again(work, ahead // DAY, ahead)
 
 
-def _look(work: Work, ids: pa.Array) -> set[int]:
+def _look(work: Work, evidence: Evidence) -> set[int]:
     """Returns the days that got records."""
-    writer, touched = work.writer, set()
-    evidence = Evidence(work.workspace, writer, work.now, thread_ids=ids)
-    # A stray turn brings its own thread along, of which only a part was loaded.
-    wanted = flags(pc.is_in(evidence.threads.index.thread_id, ids))
-    wanted = wanted & (evidence.threads.dated >= first_kept_day(work.settings, work.now) * DAY)
+    writer, before, touched = work.writer, evidence.audit.snapshot, set()
+    wanted = evidence.threads.dated >= first_kept_day(work.settings, work.now) * DAY
     key = hash_key(work.workspace, create=True)
-    for policy in evidence.policies():
+    for policy in evidence.audit.policies():
         try:
-            audited = evidence.audit(policy, wanted)
+            audited = evidence.under(policy, wanted)
         except BehaviourError as error:  # one policy's fault must not stop the others, nor the stages that follow
             writer.manifest.marks[f"{_FAULTY}{error}"] = work.now
             continue
         rows = kept(audited.rows, audited.covered)
         dated = integers(rows["dated"], 0)
         records = records_of(rows, policy, key, work.now)
-        earlier = writer.read(THREAD_AUDIT, days=set(np.unique(dated // DAY).tolist()))
-        records = changed_records(records, earlier.filter(pc.is_in(earlier["thread_hash"], records["thread_hash"])))
+        theirs = pc.field("thread_hash").isin(whole(records["thread_hash"]))
+        earlier = rows_where(before, THREAD_AUDIT, None, theirs, set(np.unique(dated // DAY).tolist()))
+        records = changed_records(records, earlier)
         writer.append(THREAD_AUDIT, records)
         writer.append(CONFIRMED_OUTCOMES, audited.confirmed)
         touched.update(np.unique(integers(records["dated"], 0) // DAY).tolist())
