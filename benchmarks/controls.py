@@ -6,16 +6,13 @@ controls.py [--traces N]
 
 import argparse
 import itertools
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import yaml
+from measure import BEHAVIOUR, in_turn, measure, report, timed
 
 from behaviour_assets import Project
 from behaviour_assets.model.controls import AGGREGATIONS
@@ -93,23 +90,16 @@ def main() -> None:
         write_tables(folder, traces)
         stored = Project(folder / "home").run(*folder.glob("*.parquet"))
         (config := folder / "controls.yaml").write_text(yaml.safe_dump({"controls": hundred_controls()}))
-        command = [sys.executable, "-m", "behaviour_assets", "--home", folder / "home", "--config", config]
+        command = [BEHAVIOUR, "--home", folder / "home", "--config", config, "controls", "--at", AT.isoformat()]
 
         def through_python() -> None:
             results = Project(folder / "home", config).controls(AT)
             assert results["value"].notna().all(), results[["name", "reason"]].dropna()
 
-        def through_the_command() -> None:
-            subprocess.run([*command, "controls", "--at", AT.isoformat(), "--json"], check=True, capture_output=True)
-
         print(f"100 controls over {stored.spans:,} spans; medians of 3; the target is 3 s")
-        for name, job in {"Project.controls()": through_python, "behaviour controls": through_the_command}.items():
-            seconds = []
-            for _ in range(3):
-                began = time.perf_counter()
-                job()
-                seconds.append(time.perf_counter() - began)
-            print(f"{name:<20}{statistics.median(seconds):>7.2f} s")
+        jobs = {"Project.controls()": lambda: timed(through_python), "behaviour controls": lambda: measure(*command)}
+        for name, cost in in_turn(3, jobs).items():
+            report(name, cost)
 
 
 if __name__ == "__main__":

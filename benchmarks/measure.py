@@ -26,7 +26,7 @@ class Cost(NamedTuple):
     """Peak resident memory of the process and its children together, sampled."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+        return f"{self.seconds:.2f} s" + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
 
 
 def measure(*command: object, cwd: Path | None = None, statuses: Sequence[int] = (0,)) -> Cost:
@@ -46,6 +46,13 @@ def measure(*command: object, cwd: Path | None = None, statuses: Sequence[int] =
         if process.wait() not in statuses:
             sys.exit(f"{command} failed:\n{errors.read().decode()[-2000:]}")
     return Cost(seconds, peak / 1e6)
+
+
+def timed(job: Callable[[], object]) -> Cost:
+    """A call in this process, whose memory says nothing of the call's."""
+    began = time.perf_counter()
+    job()
+    return Cost(time.perf_counter() - began, 0)
 
 
 def in_turn(rounds: int, contenders: dict[str, Callable[[], Cost]]) -> dict[str, Cost]:

@@ -5,18 +5,16 @@ threads.py [--threads N]
 """
 
 import argparse
-import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measure import BEHAVIOUR, in_turn, measure, report, timed
 
 from behaviour_assets import Project, Settings
 
 AT = pd.Timestamp("2026-09-08T12:00:00Z")
-SETTINGS = Settings.model_validate({"threads": {"score": "coherence"}})
 
 
 def write_tables(folder: Path, count: int) -> None:
@@ -51,17 +49,17 @@ def main() -> None:
         folder = Path(temporary)
         write_tables(folder, count)
         Project(folder / "home", Settings()).run(*folder.glob("*.parquet"))
-        project, seconds = Project(folder / "home", SETTINGS), []
-        for _ in range(3):
-            began = time.perf_counter()
-            audited = project.threads(AT)
-            seconds.append(time.perf_counter() - began)
-        began = time.perf_counter()
-        project.run()
-        recording = time.perf_counter() - began
-        print(f"{len(audited):,} threads in {audited['state'].nunique()} states; the target for the audit is 5 s")
-        print(f"{'Project.threads(), median of 3':<40}{statistics.median(seconds):>7.2f} s")
-        print(f"{'A run that hashes and keeps each record':<40}{recording:>7.2f} s")
+        (config := folder / "threads.yaml").write_text("threads: {score: coherence}")
+        project = Project(folder / "home", config)
+        command = [BEHAVIOUR, "--home", project.home, "--config", config]
+        jobs = {
+            "Project.threads()": lambda: timed(lambda: project.threads(AT)),
+            "behaviour threads": lambda: measure(*command, "threads", "--at", AT.isoformat()),
+        }
+        print(f"{count:,} threads; medians of 3; the target for the audit is 5 s")
+        for name, cost in in_turn(3, jobs).items():
+            report(name, cost)
+        report("One run that hashes and keeps each record", measure(*command, "run", *folder.glob("*.parquet")))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from behaviour_assets.model.controls import CONTROL_HISTORY, ControlResult
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.settings.controls import Control
+from behaviour_assets.model.tables import load_checks
 from behaviour_assets.model.times import Moment
 from behaviour_assets.store.lock import refuse_to_wait
 
@@ -45,7 +46,7 @@ class Controls(Workspace):
         controls = [
             control.model_copy(update={"cut": str(control.terms & terms)}) for control in self.settings.controls
         ]
-        results = evaluate_controls(reader, judged, controls)
+        results = evaluate_controls(reader, judged, controls, to_keep=True)
         rows = CONTROL_HISTORY.from_rows(control_rows(results, self.clock()))
         return _frame(rows).assign(kept=keep_evaluations(reader, results))
 
@@ -63,7 +64,11 @@ class Controls(Workspace):
 
 
 def evaluate_controls(
-    reader: Reader, releases: list[Release] | None = None, controls: Sequence[Control] | None = None
+    reader: Reader,
+    releases: list[Release] | None = None,
+    controls: Sequence[Control] | None = None,
+    *,
+    to_keep: bool = False,
 ) -> list[ControlResult]:
     """At `reader.now`, over all traffic. Keeps nothing.
 
@@ -87,6 +92,8 @@ def evaluate_controls(
     with ThreadPoolExecutor(1) as beside:
         of_spans = {c.name: beside.submit(result_of, c) for c in controls if c.model == "span"}
         others = {c.name: result_of(c) for c in controls if c.model != "span"}
+        if to_keep and of_spans:
+            load_checks()  # keeping will need them, and this thread would only wait
     return [others.get(control.name) or of_spans[control.name].result() for control in controls]
 
 

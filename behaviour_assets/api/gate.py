@@ -91,7 +91,7 @@ def _judge(
     others = of_other_streams(reader, first) if name is None and terms.get("stream") is None else []
     comparisons = [first, *(reader.comparison(release, **terms) for release in others)]
     judgements = [_judgement(reader, each, terms.get("against"), alone=not others) for each in comparisons]
-    evaluations = evaluate_controls(reader, [first.release, *others], controls)
+    evaluations = evaluate_controls(reader, [first.release, *others], controls, to_keep=True)
     warnings = [warning for each in judgements if each.verdict for warning in each.verdict.warnings]
     if name not in (None, first.release.name):
         warnings.append(f"No release is named {name!r}, so the gate judges {first.release}, whose name begins so.")

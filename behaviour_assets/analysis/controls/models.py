@@ -138,10 +138,11 @@ def _labels(spans: Spans, rows: Integers, column: str) -> list[tuple[Values, Int
 
 
 def _all_tags(levels: list[pa.Array]) -> pa.Array:
-    """One JSON array from several."""
-    items = [pc.fill_null(pc.utf8_slice_codeunits(tags, 1, -1), "") for tags in levels]
+    """One JSON array from several. Most spans have tags from one level at most, and need no joining."""
+    several = pa.array(sum(flags(tags.is_valid()).astype(np.int8) for tags in levels) > 1)
+    items = [pc.fill_null(pc.utf8_slice_codeunits(tags.filter(several), 1, -1), "") for tags in levels]
     listed = pc.binary_join_element_wise(*(pc.if_else(pc.equal(some, ""), "null", some) for some in items), ",")
-    return pc.binary_join_element_wise("[", listed, "]", "")
+    return pc.replace_with_mask(pc.coalesce(*levels), several, pc.binary_join_element_wise("[", listed, "]", ""))
 
 
 def _usage(spans: Spans, rows: Integers, columns: Collection[str]) -> dict[str, Values]:
