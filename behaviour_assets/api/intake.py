@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviour_assets.analysis.arrays import run_starts
 from behaviour_assets.analysis.traces import trace_keys
 from behaviour_assets.api.packing import packed
 from behaviour_assets.api.sources import FileRecord, digest_before, file_records, reading_digest, resume_offset, unread
@@ -20,7 +21,7 @@ from behaviour_assets.readers.contract import Batch, Piece, SourceFile
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.tables import SOURCE_FILES, STORED_INPUTS, STORED_SPANS, TRACE_PLACES
 
-_ROUND_BYTES = 4 * 2**30  # published together, so a killed run loses no more work than this
+_ROUND_BYTES = 8 * 2**30  # published together, so a killed run loses no more work than this
 _TASK_BYTES = 160 * 2**20
 _BATCHES_PER_TASK = 2**16
 _TABLES = {**STORED_INPUTS, TRACE_PLACES.name: TRACE_PLACES}
@@ -170,6 +171,9 @@ def _take(task: _Task) -> _Taken:
 
 
 def _places(spans: pa.Table) -> pa.Table:
-    keys = spans.select(["trace_key", "batch"]).append_column("span_day", [np.asarray(spans["start"]) // DAY])
-    places = keys.group_by(keys.column_names, use_threads=False).aggregate([([], "count_all")])
+    keys, days = np.asarray(spans["trace_key"]), np.asarray(spans["start"]) // DAY
+    firsts = np.flatnonzero(run_starts(keys, days))  # a trace's spans mostly stand together
+    runs = [keys[firsts], spans["batch"].take(firsts), days[firsts], np.diff(firsts, append=len(keys))]
+    *place, count = TRACE_PLACES.schema.names
+    places = pa.table(runs, TRACE_PLACES.schema.names).group_by(place, use_threads=False).aggregate([(count, "sum")])
     return places.rename_columns(TRACE_PLACES.schema.names).sort_by("trace_key")

@@ -12,6 +12,8 @@ from behaviour_assets.store.snapshot import Snapshot
 from behaviour_assets.store.tables import STORED_SPANS, TRACE_PLACES
 
 GROUP_SPANS = 250_000
+TRACES_PER_ROUND = 500_000
+"""How many are looked up at once."""
 
 
 class TraceGroup(NamedTuple):

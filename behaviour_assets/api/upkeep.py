@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.arrays import among, integers
 from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import rows_per_cell
-from behaviour_assets.api.trace_spans import Places
+from behaviour_assets.api.trace_spans import TRACES_PER_ROUND, Places
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import Cell
 from behaviour_assets.model.results import COUNTER_TABLE, RELEASE_INDEX, SETTLED_TRACES
@@ -22,7 +22,6 @@ _EXPIRED, _TIDIED = "expired before day", "tidied at"
 _TIDY_EVERY = HOUR
 _DAYS_REMEMBERED = 7
 """For this long, a late span of an expired trace is known for what it is."""
-_TRACES_PER_ROUND = 500_000
 
 
 def first_kept_day(settings: Settings, now: int) -> int:
@@ -58,7 +57,7 @@ def _expire_rest_of_traces(work: Work, kept: int, *, is_new_day: bool) -> set[Ce
     suspect = (pc.field("batch") > assembled) | (pc.field("span_day") < (kept if is_new_day else 0))
     files = [file for file in writer.files(TRACE_PLACES) if is_new_day or file.bounds["batch"][1] > assembled]
     changed: set[Cell] = set()
-    for some in packed(files, lambda file: file.rows, _TRACES_PER_ROUND):
+    for some in packed(files, lambda file: file.rows, TRACES_PER_ROUND):
         places = Places.of(writer, integers(matching(writer.folder.read(TRACE_PLACES, some), suspect)["trace_key"], 0))
         rest = places.at(among(places.key, places.key[places.day < kept]) & (places.day >= kept))
         theirs, days = pc.field("trace_key").isin(pa.array(rest.key)), set(rest.day.tolist())

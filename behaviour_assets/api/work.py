@@ -1,9 +1,10 @@
 """What a stage has at hand while it runs: the writer, the settings, the time, worker processes and a progress bar."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from typing import TypeVar
 
 from behaviour_assets.api.stored_history import StoredHistory
@@ -47,13 +48,15 @@ class Work(Basis):
         self._exits = exits
         self._pool: Executor | None = None
 
-    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-        """Results in the order of the tasks. Several tasks are spread over worker processes."""
-        if len(tasks) < 2 or worker_count() < 2:
-            yield from map(function, tasks)
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """Results in the order of the tasks. Several tasks are spread over worker processes, and drawn as needed."""
+        rest = iter(tasks)
+        first = list(islice(rest, 2))
+        if len(first) < 2 or worker_count() < 2:
+            yield from map(function, chain(first, rest))
             return
         running: deque[Future[Result]] = deque()
-        for task in tasks:
+        for task in chain(first, rest):
             running.append(self._workers().submit(function, task))
             if len(running) > 4 * worker_count():
                 yield running.popleft().result()

@@ -74,7 +74,7 @@ def test_small_groups_and_rounds_give_the_same_tables(tmp_path, monkeypatch):
     spans = traffic(rng)
     expected = contents(load(tmp_path / "clean", spans, T0 + 200 * DAY))
     monkeypatch.setattr(trace_spans, "GROUP_SPANS", 150)
-    monkeypatch.setattr(traces_stage, "_TRACES_PER_ROUND", 50)
+    monkeypatch.setattr(traces_stage, "TRACES_PER_ROUND", 50)
     project = Project(tmp_path / "home", Settings(), clock=Clock(T0 + 200 * DAY))
     for number, part in enumerate(deliveries(rng, spans)):
         take_in_alone(project, list_files(project, [str(write_otlp(tmp_path / f"{number}.jsonl", part))]))
