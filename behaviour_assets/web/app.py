@@ -1,6 +1,5 @@
 """The routes, and what a failure looks like."""
 
-import gc
 import socket
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,6 +7,7 @@ from itertools import chain
 from threading import Semaphore
 
 import pandas as pd
+import pyarrow as pa
 import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -103,11 +103,9 @@ def serve(open_project: Callable[[], Project], access: Access, port: int, on_rea
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         await pages(scope, receive, send)
-        # A reader refers to itself, so without this its samples would pile up until Python next looks for cycles.
-        gc.collect()
+        pa.default_memory_pool().release_unused()  # else an idle server would hold all that its largest page took
 
     config = uvicorn.Config(answer, log_level="warning", ws="none", server_header=False, proxy_headers=False)
-    gc.freeze()  # so that the collection after each request does not go through every imported module
     with listener:
         on_ready(f"http://{f'[{access.host}]' if is_ipv6 else access.host}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])
