@@ -15,6 +15,13 @@ Model = TypeVar("Model", bound=BaseModel)
 Place = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_CAUSES = {
+    "extra_forbidden": "unknown key",
+    "missing": "is required",
+    "tuple_type": "must be a list",
+    "dict_type": "must be lines of `key: value`",
+    "model_type": "must be lines of `key: value`",
+}
 _MOST_VALUES = 100_000
 _DEEPEST = 20
 
@@ -28,9 +35,7 @@ def load_yaml(path: Path, model: type[Model]) -> Model:
     except UnicodeDecodeError:
         raise BehaviourError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
-        # The error's own text would quote the line, which may hold a secret.
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BehaviourError(f"{path}{line}: not valid YAML: {error.problem}") from None
+        raise BehaviourError(f"{path}{_syntax_fault(error)}") from None
     except (yaml.YAMLError, RecursionError):
         raise BehaviourError(f"{path} is not YAML text") from None
 
@@ -42,6 +47,14 @@ def load_yaml(path: Path, model: type[Model]) -> Model:
         return model.model_validate(values)
     except ValidationError as error:
         raise BehaviourError("\n".join(document.explain(failure, model) for failure in error.errors())) from None
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
+    """The error's own text would quote the line, which may hold a secret."""
+    mark, cause = error.problem_mark, ", ".join(filter(None, [error.context, error.problem]))
+    if mark and mark.buffer and mark.buffer[mark.pointer - 1 : mark.pointer + 1] == "${":
+        cause = "inside braces or brackets, ${NAME} needs quotes around it"
+    return (f", line {mark.line + 1}" if mark else "") + f": not valid YAML: {cause}"
 
 
 def _is_empty(node: yaml.Node) -> bool:
@@ -61,6 +74,8 @@ class _Document:
             return [self.plain(item, (*place, number)) for number, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
+        if node.value.startswith("${") and node.value.endswith("}") and not _VARIABLE.match(node.value):
+            raise self._error(place, "a variable is written ${NAME}, in letters, digits and underscores")
         if unset := [name for name in _VARIABLE.findall(node.value) if name not in os.environ]:
             raise self._error(place, f"the environment variable {unset[0]} is not set")
         return _VARIABLE.sub(lambda match: os.environ[match[1]], node.value)
@@ -78,13 +93,23 @@ class _Document:
             if key.value in own:
                 raise self._error((*place, key.value), "given twice")
             own[key.value] = value
-        return merged | {key: self.plain(value, (*place, key)) for key, value in own.items() if not _is_empty(value)}
+        return (
+            dict.fromkeys(own)
+            | merged
+            | {key: self.plain(value, (*place, key)) for key, value in own.items() if not _is_empty(value)}
+        )
 
     def explain(self, failure: Any, model: type[BaseModel]) -> str:
-        place, cause = failure["loc"], failure["msg"].removeprefix("Value error, ")
+        place, cause = failure["loc"], _CAUSES.get(failure["type"], failure["msg"].removeprefix("Value error, "))
         if failure["type"] == "extra_forbidden":
             near = difflib.get_close_matches(place[-1], model.model_fields if len(place) == 1 else (), n=1)
-            cause = "unknown key" + (f"; did you mean {near[0]}?" if near else "")
+            if ":" in place[-1]:
+                self._lines[shown := (*place[:-1], place[-1].partition(":")[0] + ":...")] = self._lines.get(place, 1)
+                place, cause = shown, f"{cause}; a colon needs a space after it"  # its value may be a secret
+            elif near:
+                cause += f"; did you mean {near[0]}?"
+            elif failure["input"] is None:
+                cause += "; if it belongs to the value before it, put that value in quotes or brackets"
         return str(self._error(place, cause))
 
     def _error(self, place: Place, cause: str) -> BehaviourError:

@@ -50,6 +50,12 @@ def test_paths_are_relative_to_the_file(read, tmp_path):
         ("include: agnet:x", "line 1: include: .*nearest is 'agent'"),
         ("sensitivity: low\nsensitivity: high", "line 2: sensitivity: given twice"),
         ("storage: ${NOT_SET_ANYWHERE}", "line 1: storage: the environment variable NOT_SET_ANYWHERE is not set"),
+        ("alerts: [{name: a, cut: environment:prod,staging}]", r"alerts\[0\].staging: unknown key; .* in quotes"),
+        ("alerts: [{name: a, behaviours: steps, has_loop}]", "has_loop: unknown key"),
+        ("\nthreads: {score: a, threshold:0.9}", "line 2: .*threshold:...: unknown key; a colon needs a space"),
+        ("channels: {a: {url: 'http://h', secret: '${HOOK-SECRET}'}}", "secret: a variable is written"),
+        ("channels: {a: {url: ${URL}}}", "needs quotes"),
+        ("controls: {name: a}", "controls: must be a list"),
         ("sources:\n\t- a", "line 2: not valid YAML"),
         ("- a", "lines of `key: value`"),
         ("sources: &a [*a]", "more than 20 levels"),
@@ -61,7 +67,14 @@ def test_a_mistake_is_refused_with_its_place(read, text, message):
         read(text)
 
 
-@pytest.mark.parametrize("text", ["database: mysql://user:SECRET@host", 'database: "postgresql://user:SECRET@host'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "database: mysql://user:SECRET@host",
+        'database: "postgresql://user:SECRET@host',
+        "channels: {a: {url:https://host/SECRET}}",
+    ],
+)
 def test_a_refusal_never_shows_a_secret(read, text):
     with pytest.raises(BehaviourError) as refusal:
         read(text)

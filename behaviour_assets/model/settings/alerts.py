@@ -223,7 +223,7 @@ def _rule_of_its_metric(given: Any) -> Any:
         return given
     if not isinstance(given, dict):
         raise ValueError("a rule is a mapping, such as {name: drift, metric: behaviour_drift}")
-    metric = str(given.get("metric", "no_traces_for" if "no_traces_for" in given else "behaviour_drift"))
+    metric = str(given.get("metric") or ("no_traces_for" if given.get("no_traces_for") else "behaviour_drift"))
     if metric not in _RULES:
         raise ValueError(f"the metric is one of {', '.join(_RULES)}, not {metric!r}")
     return _RULES[metric].model_validate(given)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
@@ -11,6 +11,14 @@ from behaviour_assets.model.times import SECOND, parse_duration
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_the_default(cls, given: Any) -> Any:
+        """But an unknown key stays to be refused: in `{cut: agent:a,b}`, YAML makes `b` a key with no value."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
 
 
 def _duration(value: Any) -> int:
