@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.locations import locate
+from behaviour_assets.model.locations import is_remote, locate
 from behaviour_assets.model.settings.reading import ReadingSettings
 from behaviour_assets.model.times import day_text
 from behaviour_assets.readers.contract import SourceFile
@@ -145,7 +145,7 @@ def digest_before(url: str, offset: int, *, whole: bool) -> str | None:
 
     A file with rejects is digested `whole`, since its owner may mend any line.
     """
-    if offset < _WORTH_RESUMING:
+    if offset < _WORTH_RESUMING or is_remote(url):  # an object is replaced, and never grows
         return None
     system, path = locate(url)
     size, digest = _WORTH_RESUMING if whole else _PROBE_BYTES, xxhash.xxh3_64()

@@ -22,6 +22,10 @@ def locate(url: str) -> tuple[fs.FileSystem, str]:
         raise BehaviourError(f"cannot open a {scheme}:// URL; give a path, or an s3://, gs:// or abfs:// URL") from None
 
 
+def is_remote(url: str) -> bool:
+    return "://" in url and not url.startswith("file://")
+
+
 @cache
 def _s3(endpoint: str | None, region: str | None) -> fs.FileSystem:
     # Built by hand, since `from_uri` asks Amazon for the bucket's region even when the store is elsewhere.

@@ -8,6 +8,7 @@ from itertools import pairwise
 import pyarrow as pa
 
 from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.locations import is_remote
 from behaviour_assets.model.settings.reading import ReadingSettings
 from behaviour_assets.readers import limits
 from behaviour_assets.readers.containers import read_stream
@@ -15,7 +16,7 @@ from behaviour_assets.readers.contract import Batch, Piece, SourceFile
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.limits import UnreadableError
 from behaviour_assets.readers.records import Origin
-from behaviour_assets.readers.streams import Stream, codec_of, open_file
+from behaviour_assets.readers.streams import Opening, Stream, codec_of, open_file, openings
 
 _CANNOT_READ = (OSError, pa.ArrowException, BehaviourError)
 _STARTS_WITH_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
@@ -57,8 +58,8 @@ def _without_collection(batches: Iterator[Batch]) -> Batch | None:
 
 
 def _batches(pieces: Sequence[Piece], intake: Intake) -> Iterator[Batch]:
-    for piece in pieces:
-        for size in _read_piece(Origin(piece), intake):
+    for piece, opening in zip(pieces, openings([piece.file for piece in pieces]), strict=True):
+        for size in _read_piece(Origin(piece), opening, intake):
             if intake.has_batch_after(size):
                 yield intake.take_batch()
     yield intake.last_batch()
@@ -86,14 +87,15 @@ def _can_resume(source: pa.NativeFile, head: bytes, offset: int) -> bool:
     return bool(_STARTS_WITH_OBJECT.match(head) and is_between)
 
 
-def _read_piece(origin: Origin, intake: Intake) -> Iterator[int]:
+def _read_piece(origin: Origin, opening: Opening, intake: Intake) -> Iterator[int]:
     try:
-        with open_file(origin.piece.file.url) as source:
+        with opening() as source:
             head = source.read_at(_NEAR, 0)
             if origin.piece.start and not _can_resume(source, head, origin.piece.start):
                 origin.piece = origin.piece._replace(start=0)
             source.seek(origin.piece.start)
-            stream = Stream(source, origin.piece.stop - origin.piece.start, codec_of(head))
+            size, remote = origin.piece.stop - origin.piece.start, is_remote(origin.piece.file.url)
+            stream = Stream(source, size, codec_of(head), remote=remote)
             yield from read_stream(stream, source, origin, intake)
             if stream.damage:
                 raise UnreadableError(stream.damage)

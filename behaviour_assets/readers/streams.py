@@ -1,18 +1,47 @@
 """A file's bytes, decompressed where they are compressed, within the limit on expansion."""
 
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pyarrow as pa
 
-from behaviour_assets.model.locations import locate
+from behaviour_assets.model.locations import is_remote, locate
 from behaviour_assets.readers import limits
+from behaviour_assets.readers.contract import SourceFile
 from behaviour_assets.readers.limits import UnreadableError
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _DECOMPRESSED_AT_ONCE = 64 * 1024  # what a damaged end can take with it
+_FETCHED_AT_ONCE = 4 * limits.MEGABYTE
+_FETCHED_AHEAD = 16
+
+Opening = Callable[[], pa.NativeFile]
 
 
 def open_file(url: str) -> pa.NativeFile:
     filesystem, path = locate(url)
     return filesystem.open_input_file(path)
+
+
+def openings(files: Sequence[SourceFile]) -> Iterator[Opening]:
+    """For each file, what opens it. A request to an object store takes long, so its next files are on their way."""
+    with ThreadPoolExecutor(_FETCHED_AHEAD) as pool:
+        ahead: deque[Opening] = deque()
+        for file in files:
+            ahead.append(pool.submit(_fetch, file).result if is_remote(file.url) else partial(open_file, file.url))
+            if len(ahead) > _FETCHED_AHEAD:
+                yield ahead.popleft()
+        yield from ahead
+
+
+def _fetch(file: SourceFile) -> pa.NativeFile:
+    source = open_file(file.url)
+    if source.size() > _FETCHED_AT_ONCE:
+        return source
+    with source:
+        return pa.BufferReader(source.read_buffer())
 
 
 def codec_of(head: bytes) -> str | None:
@@ -31,14 +60,16 @@ def count_lines(url: str, stop: int) -> int:
 class Stream:
     """Reads `size` bytes from where the file stands. `head` is the start of what `read` will give."""
 
-    def __init__(self, file: pa.NativeFile, size: int, codec: str | None = None) -> None:
+    def __init__(self, file: pa.NativeFile, size: int, codec: str | None = None, *, remote: bool = False) -> None:
         self.codec = codec
         self.damage: str | None = None
         """Why the stream ended early, if it did. What came before is good."""
         self.given = 0
         self._file = file
         self._size = size
-        self._source = pa.CompressedInputStream(file, codec) if codec else file
+        # Each read from an object store is a request, so they had better be few.
+        source = pa.BufferedInputStream(file, 2 * _FETCHED_AT_ONCE) if remote and size > _FETCHED_AT_ONCE else file
+        self._source = pa.CompressedInputStream(source, codec) if codec else source
         self._ahead = memoryview(b"")
         self.head = self.read(limits.HEAD_BYTES)
         self._ahead = memoryview(self.head)
