@@ -138,7 +138,7 @@ class ControlRows:
 
     def _states(self, control: Control, since: int) -> Rows:
         threads = self._evidence.threads
-        in_window = (threads.last_turn >= since) | ((threads.dated >= since) & (threads.dated < self._at))
+        in_window = threads.dated >= since
         audited, in_state = np.zeros((2, len(threads)), bool)
         for policy in self._evidence.audit.policies(control.policy):
             found = self._audit(policy)

@@ -225,7 +225,9 @@ def thread_ids_between(snapshot: Snapshot, since: int, until: int) -> Iterator[p
         yield whole(traces["thread_id"].drop_null())
         if are_expected:
             yield from of_turns(["trace_id"], pc.field("trace_id").isin(whole(traces["trace_id"])))
-    yield from of_turns(["time", "taken_at"], inside(pc.coalesce(pc.field("time"), pc.field("taken_at"))))
+    # A turn with no time counts at every look, also at one before it was taken in.
+    is_due = pc.coalesce(inside(pc.field("time")), pc.field("taken_at") >= since)
+    yield from of_turns(["time", "taken_at"], is_due)
 
 
 def _with_receipts(inputs: Inputs, more: pa.Table, thread: Integers) -> Inputs:

@@ -162,6 +162,13 @@ def test_controls_watch_the_count_and_share_of_a_state(tmp_path):
     assert project.controls()["value"].tolist() == [2, 50, 0, 1]
 
 
+def test_a_missing_turn_with_no_time_fails_a_control_at_an_earlier_look_too(tmp_path):
+    lost = {"name": "lost", "model": "thread", "aggregation": "state_count", "state": "telemetry_missing", "above": 0}
+    project = project_with(tmp_path, [turn("a")], [{"thread_id": "lost", "trace_id": "nowhere"}], controls=[lost])
+    assert states(project, at=AT - HOUR)["lost"] == "telemetry_missing"
+    assert [project.controls(at)["status"][0] for at in (AT - HOUR, AT + HOUR)] == ["fail", "fail"]
+
+
 def test_records_follow_the_clock_and_keep_their_policy(tmp_path):
     first = POLICY | {"workspace": "acme", "evaluator": "judge", "rule_version": "1.10"}
     project = project_with(tmp_path, [turn("alice@example.com", start=AT - SECOND)], threads=first)
