@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+from itertools import dropwhile
+from pathlib import Path
 
 import pyarrow as pa
 from deltalake import DeltaTable, Schema
@@ -100,6 +102,24 @@ def _commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
     log.create_write_transaction(actions, "append", schema, partition_by)
     log.update_incremental()
     return log.version()
+
+
+def entries_after(table_folder: Path, published: int) -> list[Path]:
+    """The files of a local log that are newer than a version, oldest first."""
+    log, first = table_folder / "_delta_log", f"{published + 1:020}"
+    return [log / name for name in sorted(os.listdir(log)) if name >= first] if log.exists() else []  # noqa: PTH208
+
+
+def drop_torn_entries(table_folder: Path, published: int) -> None:
+    """A power cut can leave an unpublished commit empty or in part zeros, and Delta could never read past it."""
+    entries = [entry for entry in entries_after(table_folder, published) if entry.suffix == ".json"]
+    for entry in reversed(list(dropwhile(_is_whole, entries))):
+        entry.unlink()
+
+
+def _is_whole(entry: Path) -> bool:
+    text = entry.read_bytes()
+    return text.rstrip().endswith(b"}") and b"\0" not in text
 
 
 def vacuum(folder: Folder, table: Table, published: int) -> None:

@@ -1,6 +1,5 @@
 """The one file whose replacement publishes a change: the version of each table, and the work that is left."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from pyarrow import fs
 from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.locations import locate
+from behaviour_assets.store.disk import sync
 
 FORMAT = 1
 
@@ -65,8 +65,7 @@ def write_manifest(url: str, manifest: Manifest) -> None:
         return
     draft = Path(f"{path}.draft")
     draft.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("wb") as sink:
-        sink.write(text)
-        sink.flush()
-        os.fsync(sink.fileno())
+    draft.write_bytes(text)
+    sync(draft)
     draft.replace(path)
+    sync(draft.parent)

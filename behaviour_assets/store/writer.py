@@ -3,13 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
+from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.model.cells import Cell
 from behaviour_assets.model.tables import Table
 from behaviour_assets.store import delta
+from behaviour_assets.store.disk import Syncing
 from behaviour_assets.store.manifest import Manifest, write_manifest
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.snapshot import Snapshot, mask_of
@@ -21,8 +24,13 @@ _FILES_PER_TIER = 8
 class Writer(Snapshot):
     """Sees its own changes. Only the holder of the store's lock may have one."""
 
-    def __init__(self, folder: Folder, manifest: Manifest, confirm_lock: Callable[[], None]) -> None:
+    def __init__(
+        self, folder: Folder, manifest: Manifest, confirm_lock: Callable[[], None], disk: Syncing | None
+    ) -> None:
+        """`disk` is None for a bucket."""
         super().__init__(folder, manifest)
+        self._disk = disk
+        self._published = msgspec.json.encode(manifest)
         self._confirm_lock = confirm_lock
         self._changed: dict[str, Table] = {}
 
@@ -37,6 +45,8 @@ class Writer(Snapshot):
         if gone or added:
             self._files[table.name] = [file for file in self.files(table) if file.path not in gone] + added
             self._changed[table.name] = table
+            if self._disk:
+                self._disk.begin(Path(self.folder.table_url(table), file.path) for file in added)
 
     def delete(
         self, table: Table, where: pc.Expression, columns: Sequence[str], days: Container[int | None] | None = None
@@ -67,10 +77,14 @@ class Writer(Snapshot):
         self._confirm_lock()
         for table in list(self._changed.values()):
             self._compact(table)
-            self.manifest.versions[table.name] = delta.commit(self.folder, table, self.files(table))
+            self._commit(table)
         self._changed.clear()
-        self._confirm_lock()
-        write_manifest(self.folder.url, self.manifest)
+        if (text := msgspec.json.encode(self.manifest)) != self._published:
+            if self._disk:
+                self._disk.finish()
+            self._confirm_lock()
+            write_manifest(self.folder.url, self.manifest)
+            self._published = text
 
     def merge_days(self, table: Table, days: Container[int | None]) -> None:
         """Merges all the small files of days that are unlikely to get more."""
@@ -85,7 +99,19 @@ class Writer(Snapshot):
         """Deletes the files that left the table over an hour ago, and those that killed writers never added."""
         if table.name in self.manifest.versions:
             self._confirm_lock()
+            self._drop_torn_entries(table)
             delta.vacuum(self.folder, table, self.manifest.versions[table.name])
+
+    def _commit(self, table: Table) -> None:
+        published = self.manifest.versions.get(table.name, -1)
+        self._drop_torn_entries(table)
+        self.manifest.versions[table.name] = delta.commit(self.folder, table, self.files(table))
+        if self._disk:
+            self._disk.begin(delta.entries_after(Path(self.folder.table_url(table)), published))
+
+    def _drop_torn_entries(self, table: Table) -> None:
+        if self._disk:
+            delta.drop_torn_entries(Path(self.folder.table_url(table)), self.manifest.versions.get(table.name, -1))
 
     def _compact(self, table: Table) -> None:
         """Merges a day's small files once several are of a like size, so that a row is rewritten only a few times."""
