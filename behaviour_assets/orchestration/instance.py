@@ -2,13 +2,11 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
-from sqlalchemy import Pool, event
 from sqlalchemy.exc import OperationalError
 
 from behaviour_assets.api.stages.stage import Stage
@@ -16,6 +14,7 @@ from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.orchestration.partitions import Grid
 from behaviour_assets.orchestration.refresh import refresh_job
+from behaviour_assets.orchestration.sqlite import quick_sqlite
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 _SETTINGS = Path(__file__).with_name("dagster.yaml")
@@ -35,7 +34,7 @@ def instance_home(workspace: Workspace) -> Path:
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             shutil.copyfile(_SETTINGS, draft / "dagster.yaml")
-            with _quick_sqlite(), dg.DagsterInstance.from_config(str(draft)) as instance:
+            with quick_sqlite(draft), dg.DagsterInstance.from_config(str(draft)) as instance:
                 instance.get_run_ids(limit=1), instance.all_asset_keys(), instance.all_instigator_state()
             draft.rename(folder)
     return folder
@@ -45,7 +44,7 @@ def record_run(workspace: Workspace, stages: Iterable[Stage]) -> None:
     """Runs the refresh job in this process, over work that may already be under way."""
     try:
         folder = instance_home(workspace)
-        with _quick_sqlite(), dg.DagsterInstance.from_config(str(folder)) as instance:
+        with quick_sqlite(folder), dg.DagsterInstance.from_config(str(folder)) as instance:
             refresh_job(Grid(workspace), stages).execute_in_process(run_config=_QUIET, instance=instance)
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
@@ -54,29 +53,3 @@ def record_run(workspace: Workspace, stages: Iterable[Stage]) -> None:
     except (OperationalError, sqlite3.OperationalError) as error:
         cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
         raise BehaviourError(f"Dagster cannot record the run: {cause}. What was stored is whole") from None
-
-
-@contextmanager
-def _quick_sqlite() -> Iterator[None]:
-    """Takes two thirds off the cost of an event, for which Dagster opens, commits to and closes two databases.
-
-    With a write-ahead log, `synchronous=NORMAL` is safe against corruption, and only the last connection to close
-    rewrites the database, so one is held open.
-    """
-    held: dict[str, sqlite3.Connection] = {}
-
-    def on_connect(connection: object, _record: object) -> None:
-        if isinstance(connection, sqlite3.Connection):
-            connection.execute("PRAGMA synchronous=NORMAL")
-            path = connection.execute("PRAGMA database_list").fetchone()[2]
-            if path not in held and connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
-                held[path] = sqlite3.connect(path, check_same_thread=False)
-                held[path].execute("PRAGMA schema_version").fetchall()
-
-    event.listen(Pool, "connect", on_connect)
-    try:
-        yield
-    finally:
-        event.remove(Pool, "connect", on_connect)
-        for connection in held.values():
-            connection.close()
