@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from behaviour_assets.analysis.arrays import Numbers
-from behaviour_assets.analysis.samples import Sample, behaviours_of
+from behaviour_assets.analysis.samples import Compact, Sample, behaviours_of, missing_in
 from behaviour_assets.model.counters import COUNTERS, Behaviour, Sensitivity
 from behaviour_assets.model.results import NO_FIGURE_STATUSES
 
@@ -51,7 +50,7 @@ class CounterVerdict(NamedTuple):
         return COUNTERS[self.counter].guard
 
 
-def interval(values: Numbers, kind: str, z: float) -> Interval:
+def interval(values: Compact, kind: str, z: float) -> Interval:
     """Wilson's for a share; for a mean, by the standard deviation, with Student's factor for few values."""
     n, mean = len(values), _mean(values)
     if kind == "share":
@@ -63,11 +62,12 @@ def interval(values: Numbers, kind: str, z: float) -> Interval:
         from scipy.special import ndtr, stdtrit  # slow to import, and most samples are larger
 
         z = float(stdtrit(n - 1, ndtr(z)))
-    reach = z * math.sqrt(float(np.square(values - mean).sum()) / (n - 1) / n)
+    deviations = values - mean
+    reach = z * math.sqrt(float(np.add.reduce(np.square(deviations, out=deviations))) / (n - 1) / n)
     return Interval(mean, mean - reach, mean + reach)
 
 
-def band_width(values: Numbers, counter: str, sensitivity: Sensitivity) -> float:
+def band_width(values: Compact, counter: str, sensitivity: Sensitivity) -> float:
     """`h`, for a reference's values in time order."""
     entry = COUNTERS[counter]
     whole = interval(values, entry.kind, sensitivity.z)
@@ -83,7 +83,7 @@ def band_ratio(halves: Sequence[Interval], reference_mean: float, h: float) -> f
     return round(max(above, below, 0.0) / h, 12)
 
 
-def half_intervals(values: Numbers, counter: str, sensitivity: Sensitivity) -> tuple[Interval, ...]:
+def half_intervals(values: Compact, counter: str, sensitivity: Sensitivity) -> tuple[Interval, ...]:
     return tuple(interval(half, COUNTERS[counter].kind, sensitivity.z) for half in _halves(values))
 
 
@@ -127,24 +127,23 @@ def _judge_counter(release: Sample, band: Band, sensitivity: Sensitivity) -> Cou
     return CounterVerdict(*behaviour, status, _mean(values), band.reference_mean, band.h, ratio, halves)
 
 
-def _usable_values(sample: Sample, behaviour: Behaviour, minimum: int) -> tuple[Numbers, str | None]:
+def _usable_values(sample: Sample, behaviour: Behaviour, minimum: int) -> tuple[Compact, str | None]:
     """The values that are not empty, and the reason why they give no figure, if there is one."""
-    values = sample.values(behaviour)
-    empty = np.isnan(values)
-    missing = np.count_nonzero(empty)
-    if missing:
-        values = values[~empty]
+    values = sample.compact(behaviour)
+    if missing := len(missing_in(values)):
+        values = values[~np.isnan(values)]
         needs_content = COUNTERS[behaviour.counter].needs_content
-        if needs_content and 2 * missing > np.count_nonzero(sample.values(Behaviour("tool_calls"))):
+        if needs_content and 2 * missing > np.count_nonzero(sample.compact(Behaviour("tool_calls"))):
             return values, "needs_content"
         if 2 * missing > len(sample):
             return values, "no_values"
     return values, "below_minimum" if len(values) < minimum else None
 
 
-def _mean(values: Numbers) -> float:
-    return float(values.sum()) / len(values)  # on a small sample, `ndarray.mean` is mostly overhead
+def _mean(values: Compact) -> float:
+    # On a small sample, `ndarray.mean` is mostly overhead.
+    return float(np.count_nonzero(values) if values.dtype == bool else np.add.reduce(values)) / len(values)
 
 
-def _halves(values: Numbers) -> tuple[Numbers, Numbers]:
+def _halves(values: Compact) -> tuple[Compact, Compact]:
     return values[: len(values) // 2], values[len(values) // 2 :]

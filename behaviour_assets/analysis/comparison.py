@@ -111,7 +111,8 @@ def count_settled(history: History, release: Release, view: View) -> int:
 def draw_sample(history: History, release: Release, view: View, horizon: int = 0) -> Sample:
     """The release's newest settled traces under the cut, in its window."""
     sample = _newest_traces(history, release, view, max(horizon, view.since or 0))
-    return history.shared((release, view.cut, view.now, sample.last_start, len(sample), sample.capped), sample)
+    now = history.settled_by(release, view.now)
+    return history.shared((release, view.cut, now, sample.last_start, len(sample), sample.capped), sample)
 
 
 def _newest_traces(history: History, release: Release, view: View, since: int) -> Sample:
@@ -135,7 +136,7 @@ def _newest_traces(history: History, release: Release, view: View, since: int) -
 def settled_in_view(rows: pa.Table, view: View) -> pa.Table:
     """Those of some counter rows, in time order, that the view lets into a sample."""
     first, stop = integers(rows["start"], 0).searchsorted([view.since or 0, view.until])
-    rows = rows.slice(first, max(0, stop - first))
+    rows = rows if stop - first == len(rows) else rows.slice(first, max(0, stop - first))
     keep = integers(rows["settles_at"], 0) <= view.now
     if view.cut:
         keep &= view.cut.mask(COUNTER_TABLE.frame(rows.select(view.cut.columns(rows.column_names))))

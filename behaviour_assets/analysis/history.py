@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import Flags, Integers, integers
+from behaviour_assets.analysis.caching import Recent
 from behaviour_assets.analysis.samples import Sample
 from behaviour_assets.model.cells import NO_RELEASE, Cell, Release
 from behaviour_assets.model.times import DAY, END_OF_TIME
@@ -22,7 +23,12 @@ class Loader(Protocol):
         """
 
 
-_SAMPLES_KEPT = 4
+KEPT_BYTES = 512 * 2**20
+"""Of loaded rows. Samples are slices of those, so a cache of each holds little more than one."""
+
+
+def bytes_held(rows: pa.Table) -> int:
+    return int(rows.get_total_buffer_size()) + 200_000  # each column has its overhead
 
 
 class History:
@@ -30,7 +36,7 @@ class History:
         """`index` holds rows of `release_index`."""
         self.load = load
         self._sizes: dict[Hashable, Integers] = {}
-        self._samples: dict[Hashable, Sample] = {}
+        self._samples = Recent[Sample](KEPT_BYTES, lambda sample: bytes_held(sample.rows))
         self.index = index[(index["traces"] > 0) & (index["release"] != NO_RELEASE)].sort_values("first_start")
         self._code, releases = pd.MultiIndex.from_frame(self.index[["stream", "release"]]).factorize()
         self.releases = [Release(*pair) for pair in releases]
@@ -38,6 +44,7 @@ class History:
         self._stream = self.index["stream"].to_numpy()
         self._first = self.index["first_start"].to_numpy(np.int64)
         self._last = self.index["last_start"].to_numpy(np.int64)
+        self._settles = self.index["settles_at"].to_numpy(np.int64)
         self._traces = self.index["traces"].to_numpy(np.int64)
 
     def __contains__(self, release: Release) -> bool:
@@ -96,11 +103,12 @@ class History:
                 yield self.releases[self._code[rows[place]]], int(seen[place])
 
     def shared(self, identity: Hashable, sample: Sample) -> Sample:
-        """One object for the same traces, so that each day of a release reuses the work done on its reference."""
-        sample = self._samples[identity] = self._samples.pop(identity, sample)
-        if len(self._samples) > _SAMPLES_KEPT:
-            del self._samples[next(iter(self._samples))]
-        return sample
+        """One object for the same traces, so that later days and later stages reuse the work done on it."""
+        return self._samples.get(identity, lambda: sample)
+
+    def settled_by(self, release: Release, now: int) -> int:
+        """The same for all times after the release's last trace has settled."""
+        return min(now, int(self._settles[self._overlapping(release, 0, END_OF_TIME)].max(initial=0)))
 
     def start_ranges(self, release: Release) -> tuple[Integers, Integers]:
         """The first and last trace start of each of the release's days."""

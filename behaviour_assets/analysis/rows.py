@@ -32,6 +32,9 @@ class Rows:
             keep &= self._masks[part]
         return keep
 
+    def of(self, release: Release) -> pa.Table:
+        return self.table.filter(self.select(Cut(), release)) if len(self.table) else self.table
+
     def count(self, mask: Flags) -> int:
         return int(np.count_nonzero(mask))
 

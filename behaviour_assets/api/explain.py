@@ -21,9 +21,7 @@ class Explanations(Workspace):
 
     def explained_verdict(self, release: str | None = None, **terms: Unpack[Terms]) -> tuple[Verdict, Explanation]:
         """`verdict` and `explain`, from one reading of the store."""
-        reader = Reader(self)
-        verdict = Verdict.of(reader.comparison(release, **terms))
-        return verdict, explanation_of(reader, verdict.comparison, verdict.rows)
+        return explained_verdict(Reader(self), release, **terms)
 
     def calibrate(
         self,
@@ -37,6 +35,13 @@ class Explanations(Workspace):
         if splits is not None and splits < 1:
             raise BehaviourError(f"splits must be at least 1, not {splits}")
         return calibrate(Reader(self).comparison(release, **terms), self.settings.findings, splits, progress)
+
+
+def explained_verdict(
+    reader: Reader, release: str | None = None, **terms: Unpack[Terms]
+) -> tuple[Verdict, Explanation]:
+    verdict = Verdict.of(reader.comparison(release, **terms))
+    return verdict, explanation_of(reader, verdict.comparison, verdict.rows)
 
 
 def explanation_of(

@@ -1,6 +1,6 @@
 """Runs stages, alone or all in turn, and keeps track of what each leaves for the next."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from typing import Any
 
 from behaviour_assets.api.intake import take_in
@@ -13,6 +13,7 @@ from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.stages.threads import THREAD_STAGES
 from behaviour_assets.api.stages.traces import COUNTERS_STAGE, TRACES_STAGE, assemble
 from behaviour_assets.api.stages.verdicts import BASELINES_STAGE, VERDICTS_STAGE
+from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.api.upkeep import expire, expiry_is_due, tidy
 from behaviour_assets.api.work import Progress, Work, no_progress, working
 from behaviour_assets.api.workspace import Workspace
@@ -52,10 +53,10 @@ def refresh(
     reread: bool = False,
     marks: Mapping[str, int] | None = None,
     progress: Progress = no_progress,
-) -> Iterator[Stage]:
-    """Takes files in and materializes whatever is out of date. Yields each stage once it is published.
+) -> Generator[Stage, None, StoredHistory]:
+    """Takes files in and materializes whatever is out of date. Yields each stage in use once it is published.
 
-    `marks` go into the manifest once the files are in.
+    `marks` go into the manifest once the files are in. Returns the store as it was left, with all that was loaded.
     """
     with working(workspace, progress) as work:
         take_in(work, files, label=label, reread=reread)
@@ -67,10 +68,12 @@ def refresh(
         for stage in STAGES:
             _run(work, stage, _due(work.writer, stage, work.settings, work.now))
             # Counters are published together with their index, since readers trust the two to match.
-            if stage not in (TRACES_STAGE, COUNTERS_STAGE):
+            if stage not in (TRACES_STAGE, COUNTERS_STAGE) and stage.is_used(work.settings):
                 work.writer.publish()
                 yield stage
+        work.writer.publish()
         tidy(work, TABLES)
+    return work.stored
 
 
 def take_in_alone(workspace: Workspace, files: Sequence[SourceFile]) -> None:

@@ -21,11 +21,6 @@ from behaviour_assets.model.times import END_OF_TIME, Moment, iso, parse_duratio
 from behaviour_assets.store.snapshot import Snapshot
 
 _MOST_NAMES_SHOWN = 8
-_ONLY_FOR_STAGES = (
-    *("tool_spans", "error_span", "tool_error_span", "retry_span", "longest_run_span", "loop_span"),
-    *("unpriced_models", "exit_status", "priced_cost"),
-)
-"""No comparison reads these, and they are a third of the time that a sample takes to load."""
 
 
 class Terms(TypedDict, total=False):
@@ -42,7 +37,7 @@ class Terms(TypedDict, total=False):
 class Reader(StoredHistory):
     def __init__(self, workspace: Workspace, at: Moment | None = None, snapshot: Snapshot | None = None) -> None:
         """`at` stands in for now."""
-        super().__init__(snapshot or workspace.store.snapshot(), _ONLY_FOR_STAGES)
+        super().__init__(snapshot or workspace.store.snapshot())
         self.workspace = workspace
         self.settings = workspace.settings
         self.now = workspace.clock() if at is None else to_nanoseconds(at)
@@ -51,6 +46,13 @@ class Reader(StoredHistory):
                 f"the stored traces were counted with other settings ({', '.join(changed)}): "
                 "give the settings file that was used, or recount with `behaviour run`"
             )
+
+    @classmethod
+    def resuming(cls, workspace: Workspace, stored: StoredHistory) -> "Reader":
+        """On the same snapshot, with all that has been loaded and worked out."""
+        reader = cls(workspace, snapshot=stored.snapshot)
+        reader.stretches, reader.index, reader.history = stored.stretches, stored.index, stored.history
+        return reader
 
     @cached_property
     def stored_releases(self) -> list[Release]:

@@ -10,6 +10,7 @@ from behaviour_assets.api.pipeline import mark_out_of_date, out_of_date, refresh
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.sources import file_records, list_files, reading_digest, unread
 from behaviour_assets.api.stages.stage import Stage
+from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.api.upkeep import first_kept_day
 from behaviour_assets.api.work import Progress, no_progress
 from behaviour_assets.api.workspace import DEMO_CONFIG, Workspace
@@ -94,6 +95,7 @@ class Run:
         if demo.exists() and any(not file.url.startswith(f"{demo.parent}/") for file in self.files):
             raise BehaviourError(f"{workspace.home} holds the demo's made-up traces: delete it, or choose another home")
         self.unread = self.files if reread else unread(self.files, file_records(self.snapshot, self.files), release)
+        self._stored = StoredHistory(self.snapshot)
 
     @property
     def has_work(self) -> bool:
@@ -102,10 +104,16 @@ class Run:
     def stages(self, progress: Progress = no_progress) -> Iterator[Stage]:
         """Does the work, and yields each stage once it is published."""
         if self.has_work:
-            yield from refresh(self.workspace, self.unread, label=self.label, reread=self.reread, progress=progress)
+            self._stored = yield from refresh(
+                self.workspace, self.unread, label=self.label, reread=self.reread, progress=progress
+            )
+
+    def reader(self) -> Reader:
+        """Of the store as this run left it."""
+        return Reader.resuming(self.workspace, self._stored)
 
     def summary(self) -> RunSummary:
-        reader = Reader(self.workspace)
+        reader = self.reader()
         index, records = reader.index, sorted(file_records(reader.snapshot, self.files).values())
         named = {locate(location)[1] for location in self.locations}
         # Passing over a README in a folder is a courtesy; a file that was asked for by name must be data.

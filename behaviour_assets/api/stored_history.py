@@ -1,7 +1,7 @@
 """Loads the counter table for the analysis, a bounded stretch at a time, and keeps the latest ones."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 
@@ -10,21 +10,28 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import in_order
+from behaviour_assets.analysis.arrays import flags, in_order, integers
+from behaviour_assets.analysis.caching import Recent
 from behaviour_assets.analysis.comparison import View
-from behaviour_assets.analysis.history import History
+from behaviour_assets.analysis.history import KEPT_BYTES, History, bytes_held
+from behaviour_assets.analysis.rows import Rows
 from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.counters import SENSITIVITIES
+from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.results import COUNTER_TABLE, RELEASE_INDEX
 from behaviour_assets.model.settings import Settings
-from behaviour_assets.model.times import DAY
+from behaviour_assets.model.times import DAY, END_OF_TIME
 from behaviour_assets.store.parquet import DataFile
-from behaviour_assets.store.snapshot import Snapshot, matching
+from behaviour_assets.store.snapshot import Snapshot
 
 _STRETCH_ROWS = 100_000
-_CACHE_BYTES = 512 * 2**20
 _FILTERED_BY = ("stream", "release", "included", "experiment", "start")
-_MAY_BE_SAMPLED = pc.field("included") & ~pc.field("experiment")
+_NOT_COMPARED = (
+    *("tool_spans", "error_span", "tool_error_span", "retry_span", "longest_run_span", "loop_span"),
+    *("unpriced_models", "exit_status", "priced_cost"),
+)
+"""These come as nulls. No comparison reads them, and they would be a third of the time that a sample takes to load."""
+_COMPARED = tuple(name for name in COUNTER_TABLE.schema.names if name not in _NOT_COMPARED)
 
 
 def of_release(release: Release) -> pc.Expression:
@@ -37,10 +44,9 @@ def default_view(settings: Settings, snapshot: Snapshot, now: int) -> View:
 
 
 class StoredHistory:
-    def __init__(self, snapshot: Snapshot, left_out: Collection[str] = ()) -> None:
-        """The columns that are `left_out` are not read, and come as nulls."""
+    def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.stretches = _Loader(snapshot, left_out)
+        self.stretches = _Loader(snapshot)
 
     @cached_property
     def index(self) -> pd.DataFrame:
@@ -68,55 +74,51 @@ class StoredHistory:
 class _Loader:
     """An `analysis.history.Loader`. It knows nothing of its owner, so that its tables are freed as soon as that is."""
 
-    def __init__(self, snapshot: Snapshot, left_out: Collection[str]) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._left_out = left_out
-        self._columns = tuple(name for name in COUNTER_TABLE.schema.names if name not in left_out)
-        self._cache: OrderedDict[Hashable, tuple[pa.Table, int]] = OrderedDict()
-        self._cached_bytes = 0
-        self._files: dict[tuple[str, tuple[str, ...]], pa.Table] = {}
+        self._stretches = Recent[pa.Table](KEPT_BYTES, bytes_held)
+        # A file may hold the day of many releases. Only the last few are kept, since the stretches are.
+        self._files = Recent[Rows](_STRETCH_ROWS, lambda rows: len(rows.table))
 
     def __call__(self, cell: Cell, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         files = sorted(self.snapshot.files(COUNTER_TABLE, {cell.day}), key=lambda file: file.bounds["start"])
-        names = self._columns if columns is None else tuple(dict.fromkeys([*_FILTERED_BY, *columns]))
-        wanted = of_release(cell.release) & _MAY_BE_SAMPLED
-        edges = [cell.day * DAY, *self._split_points(cell, files, wanted), cell.until]
+        edges = [cell.day * DAY, *self._split_points(cell, files), cell.until]
         for since, until in reversed(list(pairwise(edges))):
-            near = [file for file in files if file.bounds["start"][0] < until and file.bounds["start"][1] >= since]
-            inside = wanted & (pc.field("start") >= since) & (pc.field("start") < until)
-            rows = self._cached((cell, since, until, names), partial(self._sorted, near, inside, names))
-            yield COUNTER_TABLE.arrow(rows) if columns is None and self._left_out else rows
+            key = (cell.release, since, until)
+            if columns is None or key in self._stretches:
+                yield self._stretches.get(key, partial(self._whole, files, *key))
+            else:
+                names = tuple(dict.fromkeys([*_FILTERED_BY, *columns]))
+                yield self._stretches.get((*key, names), partial(self._sorted, files, *key, names))
 
-    def _split_points(self, cell: Cell, files: list[DataFile], wanted: pc.Expression) -> list[int]:
+    def _split_points(self, cell: Cell, files: list[DataFile]) -> list[int]:
         if sum(file.rows for file in files) <= _STRETCH_ROWS:
             return []
 
         def points() -> pa.Table:
-            parts = (matching(self.snapshot.folder.read(COUNTER_TABLE, [file], _FILTERED_BY), wanted) for file in files)
+            parts = (self._part(file, cell.release, 0, END_OF_TIME, _FILTERED_BY) for file in files)
             starts = np.sort(np.concatenate([np.asarray(part["start"]) for part in parts]))
             return pa.table({"start": np.unique(starts[_STRETCH_ROWS::_STRETCH_ROWS])})
 
-        return list(self._cached(cell, points)["start"].to_pylist())
+        return list(self._stretches.get(cell, points)["start"].to_pylist())
 
-    def _sorted(self, files: list[DataFile], where: pc.Expression, columns: tuple[str, ...]) -> pa.Table:
-        parts = [matching(self._file(file, columns), where) for file in files]
+    def _whole(self, files: list[DataFile], release: Release, since: int, until: int) -> pa.Table:
+        return COUNTER_TABLE.arrow(self._sorted(files, release, since, until, _COMPARED))
+
+    def _sorted(
+        self, files: list[DataFile], release: Release, since: int, until: int, columns: tuple[str, ...]
+    ) -> pa.Table:
+        near = (file for file in files if file.bounds["start"][0] < until and file.bounds["start"][1] >= since)
+        parts = [self._part(file, release, since, until, columns) for file in near]
         rows = pa.concat_tables(parts) if parts else COUNTER_TABLE.schema.empty_table().select(columns)
+        if (np.diff(integers(rows["start"], 0)) > 0).all():
+            return rows
         return in_order(rows, *(name for name in ("start", "trace_id") if name in columns))
 
-    def _file(self, file: DataFile, columns: tuple[str, ...]) -> pa.Table:
-        # A file may hold the day of many releases. Only the last few are kept, since the stretches are.
-        if (file.path, columns) not in self._files:
-            if sum(map(len, self._files.values())) > _STRETCH_ROWS:
-                self._files.clear()
-            self._files[file.path, columns] = self.snapshot.folder.read(COUNTER_TABLE, [file], columns)
-        return self._files[file.path, columns]
-
-    def _cached(self, key: Hashable, load: Callable[[], pa.Table]) -> pa.Table:
-        if key not in self._cache:
-            rows = load()
-            self._cache[key] = rows, rows.get_total_buffer_size() + 100_000  # each column has its overhead
-            self._cached_bytes += self._cache[key][1]
-        self._cache.move_to_end(key)
-        while self._cached_bytes > _CACHE_BYTES and len(self._cache) > 1:
-            self._cached_bytes -= self._cache.popitem(last=False)[1][1]
-        return self._cache[key][0]
+    def _part(self, file: DataFile, release: Release, since: int, until: int, columns: tuple[str, ...]) -> pa.Table:
+        read = partial(self.snapshot.folder.read, COUNTER_TABLE, [file], columns)
+        rows = self._files.get((file.path, columns), lambda: Rows(read()))
+        table, start = rows.table, integers(rows.table["start"], 0)
+        keep = rows.select(Cut(), release) & flags(table["included"]) & ~flags(table["experiment"])
+        keep &= (start >= since) & (start < until)
+        return table if keep.all() else table.take(np.flatnonzero(keep))

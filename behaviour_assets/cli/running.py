@@ -22,7 +22,7 @@ from behaviour_assets.model.wording import counted
 
 if TYPE_CHECKING:
     from behaviour_assets.api.project import Project
-    from behaviour_assets.api.runs import Run, RunSummary
+    from behaviour_assets.api.runs import Run
 
 Item = TypeVar("Item")
 
@@ -45,7 +45,7 @@ def run(
     from behaviour_assets.api.runs import Run
 
     project = _open_for_own_traces(context, paths or ())
-    _finish(project, _execute(Run(project, paths or (), release=release, reread=reread)), as_json)
+    _finish(_execute(Run(project, paths or (), release=release, reread=reread)), as_json)
 
 
 def demo(context: typer.Context, as_json: options.Json = False) -> None:
@@ -58,7 +58,7 @@ def demo(context: typer.Context, as_json: options.Json = False) -> None:
     home = find_home(context.obj.home)
     prepare_demo(home, time.time_ns())
     project = Project(home, home / DEMO_CONFIG)
-    _finish(project, _execute(Run(project)), as_json)
+    _finish(_execute(Run(project)), as_json)
     report = write_report(project, (home / DEMO_CONFIG).with_name("report.html"))
     if not as_json:
         say()
@@ -132,7 +132,7 @@ def _open_for_own_traces(context: typer.Context, paths: Sequence[str]) -> "Proje
     return project
 
 
-def _execute(planned: "Run") -> "RunSummary":
+def _execute(planned: "Run") -> "Run":
     if planned.has_work or any(planned.snapshot.manifest.unreported.values()):
         with progress_bar() as progress:
             stages = _begun(planned.stages(progress))
@@ -140,7 +140,7 @@ def _execute(planned: "Run") -> "RunSummary":
             from behaviour_assets.orchestration.instance import record_run
 
             record_run(planned.workspace, stages)
-    return planned.summary()
+    return planned
 
 
 def _begun(work: Iterator[Item]) -> Iterator[Item]:
@@ -165,9 +165,11 @@ def _begun(work: Iterator[Item]) -> Iterator[Item]:
     return consume()
 
 
-def _finish(project: "Project", summary: "RunSummary", as_json: bool) -> None:
+def _finish(done: "Run", as_json: bool) -> None:
+    from behaviour_assets.api.explain import explained_verdict
     from behaviour_assets.api.reader import NothingToJudgeError
 
+    summary = done.summary()
     _list([f"Note: {url}: {note}" for url, note in summary.notes.items()], "")
     left_out = [f"Left out: {line}" for line in summary.left_out]
     if as_json:
@@ -180,7 +182,7 @@ def _finish(project: "Project", summary: "RunSummary", as_json: bool) -> None:
             say(line, "yellow")
         say()
         try:
-            print_verdict(*project.explained_verdict())
+            print_verdict(*explained_verdict(done.reader()))
         except NothingToJudgeError:
             say("There is no release to judge yet.")
     if summary.rejects:

@@ -3,12 +3,12 @@
 import math
 import operator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from behaviour_assets.analysis.arrays import Flags, Integers, Numbers
+from behaviour_assets.analysis.caching import kept
 from behaviour_assets.analysis.findings.contrast import Contrast
 from behaviour_assets.analysis.findings.groups import crossed, dense, dot, members, share, sum_by
 from behaviour_assets.analysis.findings.segments import LEAST_SEGMENT
@@ -69,12 +69,12 @@ class Evidence:
     def direction(self) -> int:
         return 1 if self._rank_z > 0 else -1
 
-    @cached_property
+    @kept
     def sampling_z(self) -> float:
         """The size of the evidence if every hour were like any other."""
         return abs(self._rank_z) / math.sqrt(self._threads[0])
 
-    @cached_property
+    @kept
     def z(self) -> float:
         """As a normal deviate, never negative."""
         logs = self.direction * self._log_difference
@@ -116,20 +116,20 @@ class Evidence:
             shift = max(shift, self.direction * self._log_difference * share(level, in_logs))
         return bool(shift >= max(least_effect * level, _FLOOR_SHARE * COUNTERS[self.reading.behaviour.counter].floor))
 
-    @cached_property
+    @kept
     def _contrast(self) -> Contrast:
         # Context has strata of its own, and so no weight.
         return Contrast(2 * self.strata + (self.roles == CONTEXT), self.roles == LATER, self.reading.count[self.cells])
 
-    @cached_property
+    @kept
     def _rank_sums(self) -> tuple[Numbers, Numbers]:
         return self.reading.rank_sums[0][self.cells], self.reading.rank_sums[1][self.cells]
 
-    @cached_property
+    @kept
     def _rank_z(self) -> float:
         return float(self._contrast.z(*self._rank_sums))
 
-    @cached_property
+    @kept
     def _log_difference(self) -> float:
         return float(self._contrast.difference(self.reading.log_sums[0][self.cells]))
 
@@ -137,7 +137,7 @@ class Evidence:
         """How far a level in `log_sums` moves for each unit of relative change in the counter."""
         return 2 * level * (1 - level) if self.reading.is_share else -math.expm1(-level)
 
-    @cached_property
+    @kept
     def _threads(self) -> tuple[float, float]:
         """By how much threads inflate the variance, and the degrees of freedom that their number leaves."""
         reading, traffic, contrast = self.reading, self.reading.traffic, self._contrast

@@ -1,7 +1,9 @@
 """Everything that is said beside the bands."""
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 from behaviour_assets.analysis.bands import CounterVerdict
@@ -14,7 +16,7 @@ from behaviour_assets.analysis.findings.search import Limits, tests_in
 from behaviour_assets.analysis.findings.steps import find_steps
 from behaviour_assets.analysis.findings.stories import tell_stories
 from behaviour_assets.analysis.findings.traffic import Traffic
-from behaviour_assets.analysis.samples import EMPTY_SAMPLE
+from behaviour_assets.analysis.samples import EMPTY_SAMPLE, Sample
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.model.counters import Behaviour
 from behaviour_assets.model.settings.findings import FindingOptions
@@ -89,24 +91,38 @@ def explain(
     limits = Limits.of(comparison.view.sensitivity, options)
     if len(comparison.sample) < limits.minimum:
         return Explanation(comparison)
-    compared = len(comparison.reference_sample) >= limits.minimum
-    traffic = Traffic(comparison.reference_sample if compared else EMPTY_SAMPLE, comparison.sample, options)
+    rows = Verdict.of(comparison).rows if bands is None else bands
+    breaches = tuple((row.behaviour, row.h or 0) for row in rows if row.status == "outside")
+    # The verdict that `run` prints is mostly of the same two samples as its last day's findings.
+    found = comparison.sample.once(_search, weakref.ref(comparison.reference_sample), limits, options, breaches)
+    return found(comparison)
+
+
+def _search(
+    release: Sample,
+    held: "weakref.ref[Sample]",
+    limits: Limits,
+    options: FindingOptions,
+    breaches: Sequence[tuple[Behaviour, float]],
+) -> Callable[[Comparison], Explanation]:
+    """The reference is held weakly, or each release's sample would keep all the earlier ones alive."""
+    reference = held() or EMPTY_SAMPLE
+    compared = len(reference) >= limits.minimum
+    traffic = Traffic(reference if compared else EMPTY_SAMPLE, release, options)
     recording = list(instrumentation_notes(traffic)) if compared else []
     spoilt = {behaviour for note in recording for behaviour in note.behaviours}
     screened = screen(traffic, [each for each in traffic.behaviours if each not in spoilt], limits.minimum)
     steps = find_steps(traffic, screened, limits)
     if not compared:
-        return Explanation(comparison, notes=steps)
+        return partial(Explanation, notes=steps)
 
     stories = tell_stories(traffic, screened, limits)
     mix_changes = {}
     if traffic.profile.any():
         changed = spoilt | {finding.behaviour for story in stories for finding in story.findings}
         changed |= {behaviour for step in steps for behaviour in step.behaviours}
-        rows = Verdict.of(comparison).rows if bands is None else bands
-        mix_changes = only_mix(
-            traffic, (row for row in rows if row.status == "outside" and row.behaviour not in changed)
-        )
+        mix_changes = only_mix(traffic, {behaviour: h for behaviour, h in breaches if behaviour not in changed})
     doubts = () if stories else few_hours_notes(traffic, screened, limits)
     notes = [*steps, *doubts, *tool_notes(traffic), *recording, *share_notes(traffic)]
-    return Explanation(comparison, True, tests_in(screened.z), stories, notes, mix_changes)
+    tests = tests_in(screened.z)
+    return partial(Explanation, compared=True, tests=tests, stories=stories, notes=notes, mix_changes=mix_changes)

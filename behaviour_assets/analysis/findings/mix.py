@@ -1,12 +1,11 @@
 """Splits a change of mean into the part that different traffic gives, and the part that different behaviour gives."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from behaviour_assets.analysis.arrays import Integers
-from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.analysis.findings.groups import dot, share, sum_by
 from behaviour_assets.analysis.findings.traffic import Reading, Traffic
 from behaviour_assets.model.counters import Behaviour
@@ -35,17 +34,15 @@ def split_change(reading: Reading, cells: Integers) -> Change:
     return Change(mean, reference_mean, mean - reference_mean - behaviour, behaviour, *map(int, count.sum(axis=1)))
 
 
-def only_mix(traffic: Traffic, breaches: Iterable[CounterVerdict]) -> dict[Behaviour, Change]:
-    """The breaches that are mostly mix, and whose behaviour part alone would lie inside the band."""
+def only_mix(traffic: Traffic, breaches: Mapping[Behaviour, float]) -> dict[Behaviour, Change]:
+    """The breaches, each given with its `h`, that are mostly mix and whose behaviour part would lie inside the band."""
     # Where some traffic vanished and other traffic came, it may be the same under a new name, and changed.
     sizes = sum_by(traffic.cell_profile, traffic.cell_size * [traffic.cell_in_release, ~traffic.cell_in_release])
     if (share(dot(sizes, sizes[::-1] == 0), sizes.sum(axis=1)) >= _REPLACED_SHARE).all():
         return {}
     found = {}
-    for breach in breaches:
-        change = split_change(
-            Reading(traffic, breach.behaviour, traffic.values(breach.behaviour)), traffic.segment_cells[0]
-        )
-        if abs(change.behaviour_part) < min(breach.h or 0, abs(change.mix_part)):
-            found[breach.behaviour] = change
+    for behaviour, h in breaches.items():
+        change = split_change(Reading(traffic, behaviour, traffic.values(behaviour)), traffic.segment_cells[0])
+        if abs(change.behaviour_part) < min(h, abs(change.mix_part)):
+            found[behaviour] = change
     return found

@@ -12,6 +12,7 @@ from behaviour_assets.analysis.findings.screen import Screen
 from behaviour_assets.analysis.findings.search import Limits
 from behaviour_assets.analysis.findings.stories import tell_stories
 from behaviour_assets.analysis.findings.traffic import Reading, Traffic
+from behaviour_assets.analysis.samples import missing_in
 from behaviour_assets.model.counters import COUNTERS, EXITS, Behaviour
 from behaviour_assets.model.findings import NoteKind
 from behaviour_assets.model.wording import counted
@@ -64,9 +65,9 @@ def tool_notes(traffic: Traffic) -> Iterator[Note]:
 def instrumentation_notes(traffic: Traffic) -> Iterator[Note]:
     """A note lists the counters that cannot be compared, where the difference is that large."""
     for name, (words, probe, runs) in _RECORDED.items():
-        present = ~np.isnan(traffic.values(probe))
-        if present.all() or not present.any():
+        if len(missing_in(values := traffic.values(probe))) in (0, len(values)):
             continue
+        present = ~np.isnan(values)
         could = traffic.values(Behaviour("tool_calls")) > 0 if name == "content" else True
         reading = Reading(traffic, Behaviour("has_error"), np.where(could, present, np.nan))
         contrast = Contrast(traffic.cell_profile, traffic.cell_in_release, reading.count)

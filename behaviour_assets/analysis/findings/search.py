@@ -13,6 +13,7 @@ from behaviour_assets.analysis.findings.mix import split_change
 from behaviour_assets.analysis.findings.results import Finding
 from behaviour_assets.analysis.findings.screen import Screen
 from behaviour_assets.analysis.findings.traffic import Reading, Traffic
+from behaviour_assets.analysis.samples import missing_in
 from behaviour_assets.model.counters import Behaviour, Sensitivity
 from behaviour_assets.model.settings.findings import FindingOptions
 
@@ -117,9 +118,10 @@ def find_supporting(lead: Move, screen: Screen, limits: Limits, known: set[Behav
 
 def _correlation(first: Reading, second: Reading, traces: Flags) -> float:
     """Of logarithms, inside profiles."""
-    traces = traces & ~np.isnan(first.values + second.values)
+    traces = traces.copy()
+    traces[first.missing] = traces[second.missing] = False
     profile = first.traffic.profile[traces]
-    logs = np.log1p([first.values[traces], second.values[traces]])
+    logs = np.log1p(np.array([first.compact[traces], second.compact[traces]], float))
     logs -= share(sum_by(profile, logs), np.bincount(profile))[:, profile]
     return float(share(dot(logs[0], logs[1]), np.sqrt(dot(logs, logs).prod())))
 
@@ -145,8 +147,9 @@ def to_finding(move: Move) -> Finding:
 def examples(reading: Reading, traces: Integers, direction: int) -> tuple[str, ...]:
     """The ids of those traces that lie furthest in a direction, the newest first among equals."""
     traces = traces[::-1]
-    values = np.nan_to_num(direction * reading.values[traces], nan=-np.inf)
-    least = direction * np.nanmean(reading.values[traces])
+    values = direction * reading.compact[traces].astype(float)
+    least = np.nanmean(values) if len(reading.missing) else values.mean()
+    values[missing_in(values)] = -np.inf
     ids: list[str] = []
     while len(ids) < _EXAMPLES and values[best := values.argmax()] >= least - 1e-9:
         ids.append(reading.traffic.rows["trace_id"][int(traces[best])].as_py())

@@ -2,16 +2,16 @@
 
 import weakref
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode, integers
+from behaviour_assets.analysis.caching import kept
 from behaviour_assets.analysis.findings.groups import crossed, dense, members, share, sum_by
 from behaviour_assets.analysis.findings.segments import COLUMNS, LEAST_SEGMENT, divide
 from behaviour_assets.analysis.findings.threads import Threads
-from behaviour_assets.analysis.samples import Sample, behaviours_of
+from behaviour_assets.analysis.samples import Compact, Sample, behaviours_of, missing_in
 from behaviour_assets.model.counters import COUNTERS, Behaviour
 from behaviour_assets.model.settings.findings import FindingOptions
 from behaviour_assets.model.times import END_OF_TIME, HOUR
@@ -52,7 +52,7 @@ class Traffic:
         self._readings: dict[tuple[Behaviour, int], Reading] = {}
         self._threads: dict[tuple[int, bytes, bytes], Threads] = {}
 
-    @cached_property
+    @kept
     def behaviours(self) -> list[Behaviour]:
         """Those of the bands, and further tools, since a small agent's tools are rare in the whole."""
         listed = [each for each in behaviours_of(self.release, self.reference) if not COUNTERS[each.counter].guard]
@@ -62,7 +62,7 @@ class Traffic:
         others = sorted(others, key=lambda tool: (-users[tool], tool))[: _MOST_TOOLS - len(banded)]
         return listed + [Behaviour(counter, tool) for counter in ("calls_of_tool", "uses_tool") for tool in others]
 
-    @cached_property
+    @kept
     def cell_stratum(self) -> Integers:
         """Cells are compared inside a profile, and inside an hour too where both sides served that profile."""
         firsts, lasts = np.full((2, self.profile.max() + 1), END_OF_TIME), np.zeros((2, self.profile.max() + 1), int)
@@ -80,7 +80,7 @@ class Traffic:
         keeps_enough = self._information(matched) >= _LEAST_MATCHED * self._information(self.cell_profile)
         return crossed(self.cell_profile, np.where(shared & keeps_enough[self.cell_profile], slot + 1, 0))
 
-    @cached_property
+    @kept
     def has_threads(self) -> bool:
         return bool(np.bincount(self._thread).max() > 1)
 
@@ -93,7 +93,7 @@ class Traffic:
             self._threads[key] = Threads(self._thread, self.cell, weights, compared)
         return self._threads[key]
 
-    @cached_property
+    @kept
     def _thread(self) -> Integers:
         """A code for each trace's thread. A trace with none is its own."""
         codes, names = encode(self.rows["thread_id"])
@@ -105,12 +105,12 @@ class Traffic:
         alone |= (~varied & (np.bincount(self.profile) >= _LEAST_LABELLED))[self.profile]
         return np.where(alone, len(names) + np.cumsum(alone), codes)
 
-    def values(self, behaviour: Behaviour) -> Numbers:
-        return np.concatenate([self.reference.values(behaviour), self.release.values(behaviour)])
+    def values(self, behaviour: Behaviour) -> Compact:
+        return np.concatenate([self.reference.compact(behaviour), self.release.compact(behaviour)])
 
-    def comparable_values(self, behaviour: Behaviour) -> Numbers:
+    def comparable_values(self, behaviour: Behaviour) -> Compact:
         values = self.values(behaviour)
-        if COUNTERS[behaviour.counter].needs_content and np.isnan(values).any():
+        if COUNTERS[behaviour.counter].needs_content and len(missing_in(values)):
             # Runs with no tool call never lack a value, so they would weigh more on the side with less content.
             values[self.values(Behaviour("tool_calls")) == 0] = np.nan
         return values
@@ -140,8 +140,7 @@ class Reading:
 
     traffic: Traffic
     behaviour: Behaviour
-    values: Numbers
-    """NaN where a trace has none."""
+    compact: Compact
     segment: int = 0
     whole: "Reading | None" = None
     """With a segment, the reading of all traces that this one is a part of."""
@@ -150,73 +149,79 @@ class Reading:
         """A segment of traffic is made of whole cells, and so needs no sums of its own."""
         if self.traffic.segments[segment].is_traffic:
             return self
-        return Reading(self.traffic, self.behaviour, self.values, segment, self)
+        return Reading(self.traffic, self.behaviour, self.compact, segment, self)
+
+    @property
+    def values(self) -> Numbers:
+        """NaN where a trace has none."""
+        return self.compact.astype(float, copy=False)
 
     @property
     def is_share(self) -> bool:
         return COUNTERS[self.behaviour.counter].kind == "share"
 
-    @cached_property
+    @kept
     def missing(self) -> Integers:
         if self.whole:
             return self.whole.missing[self._inside[self.whole.missing]]
-        return np.flatnonzero(np.isnan(self.values))
+        return missing_in(self.compact)
 
-    @cached_property
+    @kept
     def positive(self) -> Integers:
-        return self.whole.positive[self._kept] if self.whole else np.flatnonzero(self.values > 0)
+        return self.whole.positive[self._in_segment] if self.whole else np.flatnonzero(self.compact > 0)
 
-    @cached_property
+    @kept
     def count(self) -> Numbers:
         """The traces with a value, by cell."""
         size = self.traffic.segment_sizes[self.segment]
         return size - np.bincount(self.traffic.cell[self.missing], minlength=len(size)) if len(self.missing) else size
 
-    @cached_property
+    @kept
     def total(self) -> Numbers:
-        return self._by_cell(self._positive_values)
+        return self._by_cell(None if self.is_share else self._positive_values)
 
-    @cached_property
+    @kept
     def ranks(self) -> Numbers:
         """Of the positive values: the midrank in their profile, from 0 to 1, less the midrank of 0."""
         if self.is_share or not len(self.positive):
             return np.full(len(self.positive), 0.5)
         if self.whole:
-            return self.whole.ranks[self._kept]
+            return self.whole.ranks[self._in_segment]
         traffic, level = self.traffic, self._positive_values.astype(np.int64)
         level = dense(level) + 1 if level.max() > 100 else level
         sizes = np.bincount(traffic.cell_profile, self.count)
         levels = level.max() + 1
-        place = traffic.profile[self.positive] * levels + level
+        place = (traffic.cell_profile * levels)[self._positive_cells]
+        place += level
         counts = np.bincount(place, minlength=len(sizes) * levels).reshape(-1, levels)
         counts[:, 0] = sizes - counts.sum(axis=1)
         midranks = share(counts.cumsum(axis=1) - counts / 2, sizes[:, None])
         return np.asarray((midranks - midranks[:, :1]).ravel()[place])
 
-    @cached_property
+    @kept
     def rank_sums(self) -> tuple[Numbers, Numbers]:
         """By cell: of the ranks, and of their squares."""
         if self.is_share:
             return self.total / 2, self.total / 4
         return self._by_cell(self.ranks), self._by_cell(self.ranks * self.ranks)
 
-    @cached_property
+    @kept
     def rank_cubes(self) -> Numbers:
         return self._by_cell(self.ranks * self.ranks * self.ranks)
 
-    @cached_property
+    @kept
     def log_sums(self) -> tuple[Numbers, Numbers]:
         """By cell: of the logarithms of 1 + value, and of their squares. A share stays as it is."""
         if self.is_share:
             return self.total, self.total
-        logs = np.log1p(self._positive_values)
+        logs = np.log1p(self._positive_values.astype(float))
         return self._by_cell(logs), self._by_cell(logs * logs)
 
-    @cached_property
+    @kept
     def trace_ranks(self) -> Numbers:
         if self.whole:
             return self.whole.trace_ranks
-        ranks = np.zeros(len(self.values))
+        ranks = np.zeros(len(self.compact))
         ranks[self.positive] = self.ranks
         return ranks
 
@@ -224,18 +229,19 @@ class Reading:
     def _inside(self) -> Flags:
         return self.traffic.segments[self.segment].traces
 
-    @cached_property
-    def _kept(self) -> Integers:
+    @kept
+    def _in_segment(self) -> Integers:
         """Which positive values of the whole are in the segment."""
         return np.flatnonzero(self._inside[(self.whole or self).positive])
 
-    @cached_property
-    def _positive_values(self) -> Numbers:
-        return self.values[self.positive]
+    @kept
+    def _positive_values(self) -> Compact:
+        return self.compact[self.positive]
 
-    @cached_property
+    @kept
     def _positive_cells(self) -> Integers:
         return self.traffic.cell[self.positive]
 
-    def _by_cell(self, positives: Numbers) -> Numbers:
+    def _by_cell(self, positives: Compact | None) -> Numbers:
+        """Their sums, or with None their number."""
         return np.asarray(np.bincount(self._positive_cells, positives, len(self.traffic.cell_size)), float)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from behaviour_assets.api.stages.stage import Facts
 from behaviour_assets.model.cells import Cell, Release
+from behaviour_assets.model.results import COUNTER_TABLE, RELEASE_INDEX, SETTLED_TRACES
 from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY
@@ -55,11 +56,20 @@ def row_counts(table: Table) -> Callable[[Snapshot, Settings, Collection[Cell]],
     time_column = table.day_of or "day_start"
 
     def describe(snapshot: Snapshot, _settings: Settings, cells: Collection[Cell]) -> Mapping[Cell, Facts]:
+        known = _indexed_traces(snapshot) if table in (SETTLED_TRACES, COUNTER_TABLE) else {}
         counts = Counter[Cell]()
-        for file in snapshot.files(table, {cell.day for cell in cells}):
-            counts += rows_per_cell(
-                snapshot.folder.read(table, [file], ["stream", "release", time_column]), time_column
+        for file in snapshot.files(table, {cell.day for cell in cells if cell not in known}):
+            counts.update(
+                rows_per_cell(snapshot.folder.read(table, [file], ["stream", "release", time_column]), time_column)
             )
-        return {cell: {"rows": counts[cell]} for cell in cells if cell in counts}
+        known = {**counts, **known}
+        return {cell: {"rows": known[cell]} for cell in cells if cell in known}
 
     return describe
+
+
+def _indexed_traces(snapshot: Snapshot) -> dict[Cell, int]:
+    """The index has counted the traces of each cell that has not changed since."""
+    changed = snapshot.pending(COUNTER_TABLE.name) | snapshot.pending(RELEASE_INDEX.name)
+    rows = snapshot.read(RELEASE_INDEX, ["stream", "release", "day_start", "stored"]).to_pylist()
+    return {cell: row["stored"] for row in rows if (cell := cell_of(row)) not in changed}

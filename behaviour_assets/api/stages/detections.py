@@ -1,26 +1,28 @@
 """`detections`: adds the traces that stored verdicts and the fixed rules point to, and rewrites no row."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import Integers, among, integers
+from behaviour_assets.analysis.arrays import NONE, Integers, among, distinct, flags, integers, whole
 from behaviour_assets.analysis.bands import CounterVerdict
 from behaviour_assets.analysis.comparison import WINDOW, draw_sample, settled_in_view
-from behaviour_assets.analysis.detections import STORED_ROWS, Detections
-from behaviour_assets.analysis.samples import Sample
+from behaviour_assets.analysis.detections import SPAN_TO_FIND, STORED_ROWS, Detections
+from behaviour_assets.analysis.rows import Rows
+from behaviour_assets.analysis.samples import Sample, span_columns
 from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import of_cells, read_cells, row_counts
 from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.stages.verdicts import Row, by_cell, in_loading_order, view_of
-from behaviour_assets.api.stored_history import of_release
 from behaviour_assets.api.work import Work
 from behaviour_assets.model.cells import LATEST, NO_RELEASE, Cell, Release
-from behaviour_assets.model.results import BAND_VERDICTS, DETECTION_MATCHES, DETECTIONS, RELEASE_TREND
+from behaviour_assets.model.results import BAND_VERDICTS, COUNTER_TABLE, DETECTION_MATCHES, DETECTIONS, RELEASE_TREND
 from behaviour_assets.model.times import DAY
-from behaviour_assets.store.snapshot import matching
+from behaviour_assets.store.snapshot import Snapshot, matching
 
 _RELEASES_PER_WRITE = 50
 _RELEASE_COLUMNS = ["stream", "release"]
@@ -56,24 +58,41 @@ def _detect_releases(work: Work, releases: list[list[Cell]]) -> list[Release]:
     rows = writer.read(DETECTIONS, days=row_days, where=theirs)
     matches = writer.read(DETECTION_MATCHES, days=match_days, where=theirs)
 
-    found, thinned = [], []
+    found, thinned, all_rows, all_matches = [], [], Rows(rows), Rows(matches)
     for group in releases:
         release = group[0].release
-        kept = _still_in_release(work, group, before := matching(rows, of_release(release)))
+        kept = _still_in_release(work, group, before := all_rows.of(release))
         if len(kept) < len(before) >= STORED_ROWS:
             thinned.append(release)
-        detections = Detections(release, kept, matching(matches, of_release(release)), work.now)
+        detections = Detections(release, kept, all_matches.of(release), work.now)
         for cell in group:
             _add_cell(work, detections, cell, outside.get(cell, []) if cell in judged else [])
         found.append(detections)
 
-    new_rows = pa.concat_tables(detections.rows() for detections in found)
+    new_rows = pa.concat_tables([rows.slice(0, 0), *_with_spans(writer, found)]).combine_chunks()
     changed_days = _days_that_differ(rows, new_rows)
     writer.delete(DETECTIONS, theirs, _RELEASE_COLUMNS, changed_days)
     writer.append(DETECTIONS, new_rows.filter(np.isin(_days(new_rows), list(changed_days))))
     writer.delete(DETECTION_MATCHES, theirs, _RELEASE_COLUMNS, match_days)
-    writer.append(DETECTION_MATCHES, pa.concat_tables(detections.matches() for detections in found))
+    writer.append(DETECTION_MATCHES, DETECTION_MATCHES.from_rows(row for each in found for row in each.matches()))
     return thinned
+
+
+def _with_spans(snapshot: Snapshot, found: list[Detections]) -> Iterator[pa.Table]:
+    by_behaviour = defaultdict(list)
+    for behaviour, rows in (pair for detections in found for pair in detections.rows.items()):
+        by_behaviour[behaviour].append(rows)
+    for behaviour, parts in by_behaviour.items():
+        rows = pa.concat_tables(parts)
+        lacks_span = flags(pc.equal(rows["span_id"], SPAN_TO_FIND))
+        yield rows.filter(~lacks_span)
+        if len(rows := rows.filter(lacks_span)):
+            starts, keys = (distinct(integers(rows[name], 0)) for name in ("start", "trace_key"))
+            files = [file for file in snapshot.files(COUNTER_TABLE) if file.may_hold("start", starts)]
+            traces = snapshot.folder.read(COUNTER_TABLE, files, ["trace_key", *span_columns(behaviour)], keys)
+            places = integers(pc.index_in(rows["trace_key"], whole(traces["trace_key"])), NONE)
+            spans = Sample(traces).spans(behaviour, places)
+            yield rows.set_column(rows.schema.get_field_index("span_id"), "span_id", spans)
 
 
 def _add_cell(work: Work, detections: Detections, cell: Cell, outside: list[Row]) -> None:

@@ -1,17 +1,16 @@
 """`findings`: what `behaviour explain` says at the end of each day."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis.bands import CounterVerdict
-from behaviour_assets.analysis.comparison import compare
+from behaviour_assets.analysis.comparison import Comparison
 from behaviour_assets.analysis.findings.explanation import Explanation, explain
 from behaviour_assets.api.stages.cells import read_cells, replace_cells
 from behaviour_assets.api.stages.stage import Facts, Stage
-from behaviour_assets.api.stages.verdicts import Row, by_cell, has_traces, in_rounds, view_of
+from behaviour_assets.api.stages.verdicts import Row, by_cell, in_rounds, rows_of_comparisons
 from behaviour_assets.api.work import Basis, Work
 from behaviour_assets.model.cells import LATEST, Cell
 from behaviour_assets.model.findings import FINDINGS
@@ -33,12 +32,12 @@ def _findings(basis: Basis, cells: list[Cell]) -> pa.Table:
     snapshot = basis.stored.snapshot
     stale = snapshot.pending(BAND_VERDICTS.name)
     outside = by_cell(matching(read_cells(snapshot, BAND_VERDICTS, cells), pc.field("status") == "outside"))
-    rows = []
-    for cell in filter(lambda cell: has_traces(basis, cell), cells):
-        bands = [CounterVerdict(row["counter"], row["key"], row["status"], h=row["h"]) for row in outside[cell]]
-        comparison = compare(basis.stored.history, cell.release, view_of(basis, cell))
-        rows += _rows(cell, explain(comparison, basis.settings.findings, None if cell in stale else bands))
-    return FINDINGS.from_rows(rows)
+
+    def explained(cell: Cell, comparison: Comparison) -> list[Row]:
+        bands = [CounterVerdict(row["counter"], row["key"], row["status"], h=row["h"]) for row in outside.get(cell, ())]
+        return _rows(cell, explain(comparison, basis.settings.findings, None if cell in stale else bands))
+
+    return FINDINGS.from_rows(rows_of_comparisons(basis, cells, explained))
 
 
 def _rows(cell: Cell, explanation: Explanation) -> list[Row]:
@@ -52,7 +51,7 @@ def _rows(cell: Cell, explanation: Explanation) -> list[Row]:
     }
     rows: list[Row] = [
         *(
-            {"kind": "finding", "text": story.text, **asdict(finding)}
+            {"kind": "finding", "text": story.text, **vars(finding)}
             for story in explanation.stories
             for finding in story.findings
         ),

@@ -1,15 +1,16 @@
 """`release_index`: sums up each changed cell, and works out which verdicts the change reaches."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from functools import partial
 
 import pandas as pd
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis.history import History
-from behaviour_assets.analysis.index import INDEX_INPUTS, combine, summarise
+from behaviour_assets.analysis.index import INDEX_INPUTS, Row, combine, summarise
 from behaviour_assets.analysis.staleness import COMPARISON_COLUMNS, affected_verdicts
-from behaviour_assets.api.stages.cells import cell_of, of_cells, replace_cells
+from behaviour_assets.api.side_by_side import side_by_side
+from behaviour_assets.api.stages.cells import cell_of, replace_cells
 from behaviour_assets.api.stages.stage import Facts, Stage
 from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.api.work import Work
@@ -17,15 +18,19 @@ from behaviour_assets.model.cells import LATEST, Cell
 from behaviour_assets.model.results import COUNTER_TABLE, REFERENCE_BASELINES, RELEASE_INDEX, RELEASE_TREND
 from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.times import DAY
-from behaviour_assets.store.snapshot import Snapshot, matching
+from behaviour_assets.store.parquet import DataFile
+from behaviour_assets.store.snapshot import Snapshot
 
 
 def index_cells(work: Work, cells: set[Cell]) -> set[Cell]:
-    writer, wanted = work.writer, of_cells(cells, "start")
-    summaries: list[dict[str, Any]] = []
-    for file in writer.files(COUNTER_TABLE, {cell.day for cell in cells}):
-        summaries += summarise(matching(writer.folder.read(COUNTER_TABLE, [file], INDEX_INPUTS), wanted), work.now)
-    rows = combine(summaries)
+    writer = work.writer
+
+    def summary(file: DataFile) -> list[Row]:
+        return summarise(writer.folder.read(COUNTER_TABLE, [file], INDEX_INPUTS), work.now)
+
+    files = writer.files(COUNTER_TABLE, {cell.day for cell in cells})
+    summaries = side_by_side((file.rows, partial(summary, file)) for file in files)
+    rows = combine(row for some in summaries for row in some if cell_of(row) in cells)
     replace_cells(writer, RELEASE_INDEX, cells, RELEASE_INDEX.from_rows(rows))
     # Traces that are too fresh get judged once they settle, with no new file needed.
     for row in rows:

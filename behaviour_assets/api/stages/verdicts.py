@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from behaviour_assets.analysis.bands import Band, judge, release_status, set_bands
-from behaviour_assets.analysis.comparison import View, compare, draw_sample
+from behaviour_assets.analysis.comparison import Comparison, View, compare, draw_sample
+from behaviour_assets.analysis.samples import Sample
 from behaviour_assets.api.packing import packed
+from behaviour_assets.api.side_by_side import side_by_side
 from behaviour_assets.api.stages.cells import cell_of, of_cells, read_cells, replace_cells, row_counts
 from behaviour_assets.api.stages.stage import Facts, Stage
 from behaviour_assets.api.stages.verdict_facts import verdict_facts
@@ -84,24 +87,40 @@ def judge_cells(work: Work, cells: set[Cell]) -> set[Cell]:
     return cells
 
 
+def rows_of_comparisons(
+    basis: Basis, cells: Iterable[Cell], compute: Callable[[Cell, Comparison], list[Row]]
+) -> Iterator[Row]:
+    """For the cells that have traces. `compute` may run in other threads, and so must load nothing."""
+
+    def job(cell: Cell) -> tuple[int, Callable[[], list[Row]]]:
+        comparison = compare(basis.stored.history, cell.release, view_of(basis, cell))
+        return len(comparison.sample) + len(comparison.reference_sample), partial(compute, cell, comparison)
+
+    return chain.from_iterable(side_by_side(job(cell) for cell in cells if has_traces(basis, cell)))
+
+
 def _baselines(basis: Basis, cells: list[Cell]) -> pa.Table:
-    rows = (row for cell in cells if has_traces(basis, cell) for row in _baseline_rows(basis, cell))
-    return REFERENCE_BASELINES.from_rows(rows)
+    return REFERENCE_BASELINES.from_rows(rows_of_comparisons(basis, cells, partial(_baseline_rows, basis)))
 
 
 def _verdicts_and_trend(basis: Basis, cells: list[Cell]) -> tuple[pa.Table, pa.Table]:
     stored = by_cell(read_cells(basis.stored.snapshot, REFERENCE_BASELINES, cells))
-    verdicts: list[Row] = []
-    trend: list[Row] = []
-    for cell in filter(partial(has_traces, basis), cells):
-        baselines = _baseline_rows(basis, cell) if cell.day == LATEST else stored[cell]
-        (trend if cell.day == LATEST else verdicts).extend(_verdict_rows(basis, cell, baselines))
+
+    def judged(cell: Cell) -> tuple[int, Callable[[], list[Row]]]:
+        sample = draw_sample(basis.stored.history, cell.release, view := view_of(basis, cell))
+        return len(sample), partial(_verdict_rows, sample, view, stored[cell])
+
+    def in_trend(cell: Cell, comparison: Comparison) -> list[Row]:
+        return _verdict_rows(comparison.sample, comparison.view, _baseline_rows(basis, cell, comparison))
+
+    days = (cell for cell in cells if cell.day != LATEST and has_traces(basis, cell))
+    verdicts = chain.from_iterable(side_by_side(map(judged, days)))
+    trend = rows_of_comparisons(basis, (cell for cell in cells if cell.day == LATEST), in_trend)
     return BAND_VERDICTS.from_rows(verdicts), RELEASE_TREND.from_rows(trend)
 
 
-def _baseline_rows(basis: Basis, cell: Cell) -> list[Row]:
-    history, view = basis.stored.history, view_of(basis, cell)
-    comparison = compare(history, cell.release, view)
+def _baseline_rows(basis: Basis, cell: Cell, comparison: Comparison) -> list[Row]:
+    history, view = basis.stored.history, comparison.view
     head = {
         "stream": cell.release.stream,
         "release": cell.release.name,
@@ -121,9 +140,7 @@ def _baseline_rows(basis: Basis, cell: Cell) -> list[Row]:
     ]
 
 
-def _verdict_rows(basis: Basis, cell: Cell, baselines: list[Row]) -> list[Row]:
-    view = view_of(basis, cell)
-    sample = draw_sample(basis.stored.history, cell.release, view)
+def _verdict_rows(sample: Sample, view: View, baselines: list[Row]) -> list[Row]:
     bands = [Band(*(row[name] for name in Band._fields)) for row in baselines if row["reference"]]
     counters = judge(sample, bands, view.sensitivity)
     head = baselines[0] | {
