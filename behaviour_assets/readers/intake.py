@@ -92,8 +92,8 @@ class Intake:
         return batch
 
     def _convert(self) -> None:
-        self._keep(_canonical([self.requests.finish(), self.messages]))
-        self.requests, self.messages = Requests(self.conventions), RawSpans(self.conventions, read_times=nanoseconds)
+        self._keep(_canonical([self.requests.take(), self.messages]))
+        self.messages = RawSpans(self.conventions, read_times=nanoseconds)
         for reader, (rows, places) in self._rows.items():
             self._read(reader, Records.of(rows, places))
         for reader, blocks in self._blocks.items():

@@ -1,6 +1,7 @@
 """Hands each document of a JSON file to the reader of its format."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -39,7 +40,7 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
     """Yields the size of each document read. `message` numbers the stream where it is one frame of a file."""
     file = _JsonFile(origin, intake)
     known = fruitless = 0
-    for line, size, document in Documents(stream, _decode):
+    for line, size, document in Documents(stream, partial(_decode, intake.requests)):
         place = origin, message or line
         known, fruitless = file.known, 0 if file.known > known else fruitless + 1
         if fruitless > limits.FRUITLESS_LINES:
@@ -49,7 +50,7 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
             file.add(document, place)
         elif isinstance(document, otlp_json.Request):
             file.known += 1
-            intake.requests.add(document, place)
+            intake.requests.add(document, place, size)
             size //= 6  # held as columns, it takes that much less room
         elif isinstance(document, Fault):
             file.add_fault(document, place)
@@ -59,10 +60,10 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
     file.finish()
 
 
-def _decode(document: memoryview) -> Any:
+def _decode(requests: otlp_json.Requests, document: memoryview) -> Any:
     if otlp_json.STANDARD_START.match(document):
         try:
-            return otlp_json.decode_request(document)
+            return requests.decode(document)
         except msgspec.ValidationError:
             pass
     decoded = _decode_any(document)

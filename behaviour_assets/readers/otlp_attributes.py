@@ -1,12 +1,14 @@
-"""The attribute lists of many OTLP/JSON spans, of which each distinct attribute is decoded once.
+"""The attribute lists of many OTLP/JSON spans, which are most of the input.
 
-Attributes are most of the input, and most of them repeat from span to span. So the lists stay JSON text, which is cut
-before each attribute and hashed in Arrow. The cuts are only a guess: a piece counts if it decodes by itself.
+With content capture off, most attributes repeat from span to span. So the lists stay JSON text, which is cut before
+each attribute and hashed in Arrow, and each distinct piece is decoded once. The cuts are only a guess: a piece counts
+if it decodes by itself. Where prompts make most of the text distinct, it is faster to decode lists with their spans.
 """
 
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any
+from itertools import accumulate, chain
+from operator import add
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -46,42 +48,76 @@ _LIST = msgspec.json.Decoder(tuple[Attribute, ...], float_hook=str)
 _decode_any = msgspec.json.Decoder(float_hook=str).decode
 
 
-class AttributeLists:
-    def __init__(self) -> None:
-        self._pieces: list[pa.Array] = []
-        self._first_pieces: list[Integers] = []
-        self._count = 0
+class _Entries(NamedTuple):
+    """One per attribute of a span: the span's row, and the attribute's place in `keys` and `values`."""
 
-    def add(self, lists: Sequence[msgspec.Raw]) -> None:
-        """Takes the valid JSON of the next spans' lists."""
+    rows: Integers
+    codes: Integers
+    keys: pa.Array
+    values: pa.Array
+
+    @classmethod
+    def of(cls, rows: Integers, codes: Integers, lists: Sequence[tuple[Attribute, ...]]) -> "_Entries":
+        attributes = list(chain.from_iterable(lists))
+        keys, values = [attribute.key for attribute in attributes], [attribute.value for attribute in attributes]
+        plain = [value.string_value or value.int_value or value.double_value or _value(value) for value in values]
+        return cls(rows, codes, pa.array(keys, TEXT), _as_text(plain))
+
+
+class AttributeLists:
+    """Lists that come as text must all come before those that come decoded."""
+
+    def __init__(self, raw: RawSpans) -> None:
+        self._raw = raw
+        self._pieces: list[pa.Array] = []
+        self._piece_counts: list[Integers] = []
+        self._entries: list[_Entries] = []
+
+    def add_texts(self, lists: Sequence[msgspec.Raw]) -> None:
         text = b"".join(lists)
         sizes = np.fromiter(map(len, lists), np.int64, len(lists))
         starts = np.cumsum(sizes) - sizes
-        cuts = _cuts(np.frombuffer(text, np.uint8), starts)
-        buffers = [None, pa.py_buffer(np.append(cuts, len(text))), pa.py_buffer(text)]
-        self._pieces.append(pa.Array.from_buffers(pa.large_string(), len(cuts), buffers))
-        self._first_pieces.append(cuts.searchsorted(starts) + self._count)
-        self._count += len(cuts)
+        edges = np.append(_cuts(np.frombuffer(text, np.uint8), starts), len(text))
+        buffers = [None, pa.py_buffer(edges), pa.py_buffer(text)]
+        self._pieces.append(pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers))
+        self._piece_counts.append(np.diff(edges.searchsorted(starts), append=len(edges) - 1))
 
-    def put_in(self, raw: RawSpans) -> None:
+    def mostly_repeat(self) -> bool:
+        """Judged by the first texts."""
+        return len(self._pieces) > 1 or bool(self._pieces[0].unique().nbytes < self._pieces[0].nbytes / 2)
+
+    def add_decoded(self, lists: Sequence[tuple[Attribute, ...]], first_row: int) -> None:
+        rows = np.repeat(np.arange(len(lists)) + first_row, np.fromiter(map(len, lists), np.int64, len(lists)))
+        self._entries.append(_Entries.of(rows, np.arange(len(rows)), lists))
+
+    def finish(self) -> None:
+        parts = [self._cut_entries(), *self._entries] if self._pieces else self._entries
+        rows, codes, keys, values = zip(*parts, strict=True)
+        firsts = accumulate(map(len, keys), initial=0)
+        self._raw.attributes.put_long(
+            len(self._raw),
+            np.concatenate(rows),
+            np.concatenate(list(map(add, codes, firsts))),
+            pa.concat_arrays(keys),
+            pa.concat_arrays(values),
+        )
+
+    def _cut_entries(self) -> _Entries:
         encoded = pa.chunked_array(self._pieces).dictionary_encode()
         pieces, codes = encoded.chunk(0).dictionary, np.concatenate([chunk.indices for chunk in encoded.chunks])
-        edges = np.concatenate([*self._first_pieces, [self._count]])
-        rows, lists = np.repeat(np.arange(len(raw)), np.diff(edges)), _decoded(pieces)
+        counts, lists = np.concatenate(self._piece_counts), _decoded(pieces)
+        rows = np.repeat(np.arange(len(counts)), counts)
         if None in lists:
             odd_rows = distinct(rows[np.array([found is None for found in lists])[codes]])
-            for row in odd_rows.tolist():
-                own = pieces.take(codes[edges[row] : edges[row + 1]]).cast(pa.large_binary())
-                _put_plainly(raw, row, b"".join(own.to_pylist()))
+            for row, first in zip(odd_rows.tolist(), rows.searchsorted(odd_rows), strict=True):
+                own = pieces.take(codes[first : first + counts[row]]).cast(pa.large_binary())
+                _put_plainly(self._raw, row, b"".join(own.to_pylist()))
             rows, codes = (entries[~among(rows, odd_rows)] for entries in (rows, codes))
             lists = [found or () for found in lists]
         sizes = np.fromiter(map(len, lists), np.int64, len(lists))
         if (sizes != 1).any():
             rows, codes = np.repeat(rows, sizes[codes]), _ranges((np.cumsum(sizes) - sizes)[codes], sizes[codes])
-        attributes = list(chain.from_iterable(lists))
-        keys, values = [attribute.key for attribute in attributes], [attribute.value for attribute in attributes]
-        plain = [value.string_value or value.int_value or value.double_value or _value(value) for value in values]
-        raw.attributes.put_long(len(raw), rows, codes, pa.array(keys, TEXT), _as_text(plain))
+        return _Entries.of(rows, codes, lists)
 
 
 def values_of(attributes: tuple[Attribute, ...]) -> Json:

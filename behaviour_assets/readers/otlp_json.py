@@ -1,7 +1,7 @@
 """OTLP/JSON. The standard spelling, which is most of all input, is decoded straight into structs."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -14,7 +14,9 @@ from behaviour_assets.readers.records import Place
 from behaviour_assets.readers.timestamps import nanoseconds
 
 STANDARD_START = re.compile(rb'\{\s*"(?:resourceSpans|batches)"')
-_PACKED_AT_ONCE = 800
+_PACKED_BYTES = 2**19
+_NO_ATTRIBUTES = msgspec.Raw(b"[]")
+_List = TypeVar("_List")
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
@@ -29,53 +31,64 @@ class _Status(msgspec.Struct, gc=False, frozen=True):
     message: str = ""
 
 
-class _Span(Node):
+class _Span(Node, Generic[_List]):
     trace_id: str
     span_id: str
     start_time_unix_nano: _Time
     end_time_unix_nano: _Time = 0
     parent_span_id: str | None = None
     name: str | None = None
-    attributes: msgspec.Raw = msgspec.Raw(b"[]")
+    attributes: _List = ()  # type: ignore[assignment]
     events: tuple[_Event, ...] = ()
     status: _Status = _Status()
 
 
-class _Scope(Node):
-    spans: tuple[_Span, ...] = ()
+class _Scope(Node, Generic[_List]):
+    spans: tuple[_Span[_List], ...] = ()
 
 
 class _Resource(Node):
     attributes: tuple[Attribute, ...] = ()
 
 
-class _ResourceSpans(Node, forbid_unknown_fields=True):
-    scope_spans: tuple[_Scope, ...] = ()
-    instrumentation_library_spans: tuple[_Scope, ...] = ()
+class _ResourceSpans(Node, Generic[_List], forbid_unknown_fields=True):
+    scope_spans: tuple[_Scope[_List], ...] = ()
+    instrumentation_library_spans: tuple[_Scope[_List], ...] = ()
     resource: _Resource | None = None
     schema_url: str | None = None
 
 
-class Request(Node, forbid_unknown_fields=True):
-    resource_spans: tuple[_ResourceSpans, ...] = ()
-    batches: tuple[_ResourceSpans, ...] = ()
+class Request(Node, Generic[_List], forbid_unknown_fields=True):
+    resource_spans: tuple[_ResourceSpans[_List], ...] = ()
+    batches: tuple[_ResourceSpans[_List], ...] = ()
     """Tempo's name for the same."""
 
 
 # Not strict, since times come as digits in quotes.
-decode_request = msgspec.json.Decoder(Request, strict=False, float_hook=str).decode
+_WITH_TEXTS = msgspec.json.Decoder(Request[msgspec.Raw], strict=False, float_hook=str)
+_WHOLE = msgspec.json.Decoder(Request[tuple[Attribute, ...]], strict=False, float_hook=str)
 
 
 class Requests:
     """Gathers spans as Arrow arrays. A few hundred are packed at a time, while still in the CPU's cache."""
 
     def __init__(self, conventions: Conventions) -> None:
-        self._raw = RawSpans(conventions, read_times=nanoseconds)
-        self._waiting: list[_Span] = []
-        self._packed: list[list[pa.Array]] = []
-        self._attributes = AttributeLists()
+        self._conventions = conventions
+        self._decoder: msgspec.json.Decoder[Any] = _WITH_TEXTS
+        self._begin()
 
-    def add(self, request: Request, place: Place) -> None:
+    def _begin(self) -> None:
+        self._raw = RawSpans(self._conventions, read_times=nanoseconds)
+        self._attributes = AttributeLists(self._raw)
+        self._waiting: list[_Span[Any]] = []
+        self._waiting_bytes = 0
+        self._packed: list[list[pa.Array]] = []
+
+    def decode(self, document: memoryview) -> Any:
+        """The request must be added before the next is decoded."""
+        return self._decoder.decode(document)
+
+    def add(self, request: Request[Any], place: Place, size: int) -> None:
         for group in request.resource_spans + request.batches:
             scopes = group.scope_spans + group.instrumentation_library_spans
             count = sum(len(scope.spans) for scope in scopes)
@@ -83,27 +96,36 @@ class Requests:
             self._raw.places += [place] * count
             for scope in scopes:
                 self._waiting += scope.spans
-            if len(self._waiting) >= _PACKED_AT_ONCE:
-                self._pack()
-
-    def finish(self) -> RawSpans:
-        raw = self._raw
-        if self._waiting:
+        self._waiting_bytes += size
+        if self._waiting_bytes >= _PACKED_BYTES:
             self._pack()
+
+    def take(self) -> RawSpans:
+        """The spans that were added since the last call."""
+        raw = self._raw
+        self._pack()
         if self._packed:
             columns = [pa.concat_arrays(parts) for parts in zip(*self._packed, strict=True)]
             raw.trace_ids, raw.span_ids, raw.parent_ids, raw.names, raw.starts, raw.ends = columns
-            self._attributes.put_in(raw)
+            self._attributes.finish()
+        self._begin()
         return raw
 
     def _pack(self) -> None:
-        spans, self._waiting = self._waiting, []
-        for row, span in enumerate(spans, len(self._raw) - len(spans)):
+        spans, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        if not spans:
+            return
+        first_row = len(self._raw) - len(spans)
+        for row, span in enumerate(spans, first_row):
             if span.status.code and is_error(span.status.code):
                 self._raw.add_failure(row, span.status.message)
             if span.events:
                 self._add_events(row, span.events)
-        self._attributes.add([span.attributes for span in spans])
+        if self._decoder is _WHOLE:
+            self._attributes.add_decoded([span.attributes for span in spans], first_row)
+        else:
+            self._attributes.add_texts([span.attributes or _NO_ATTRIBUTES for span in spans])
+            self._decoder = _WITH_TEXTS if self._attributes.mostly_repeat() else _WHOLE
         columns = [
             pa.array([span.trace_id for span in spans], TEXT),
             pa.array([span.span_id for span in spans], TEXT),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from behaviour_assets.model.settings.reading import ReadingSettings
-from behaviour_assets.readers import otlp_attributes
+from behaviour_assets.readers import otlp_attributes, otlp_json
 from behaviour_assets.readers.contract import SourceFile
 from behaviour_assets.readers.files import plan, read
 
@@ -77,3 +77,22 @@ def test_a_span_with_unreadable_attributes_is_refused_and_its_neighbours_are_kep
 
     assert [row["user_id"] for row in rows] == ["u", "map"]
     assert rejects == [(1, "a field does not have the type that this format gives it"), (2, "the text is not UTF-8")]
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_lists_are_decoded_with_their_spans_once_they_prove_distinct(tmp_path, monkeypatch, repeats):
+    monkeypatch.setattr(otlp_json, "_PACKED_BYTES", 1)
+    decoded_whole, add_decoded = [], otlp_attributes.AttributeLists.add_decoded
+    monkeypatch.setattr(
+        otlp_attributes.AttributeLists, "add_decoded", lambda *given: decoded_whole.append(add_decoded(*given))
+    )
+
+    def attributes(number):
+        prompt = attribute("gen_ai.input.messages", {"stringValue": str(0 if repeats else number) * 2000})
+        return [prompt, attribute("user.id", {"intValue": str(number)})] if number % 5 else []
+
+    lines = [json.dumps(request([attributes(line * 10 + span) for span in range(10)])) for line in range(3)]
+    rows, _ = read_text(tmp_path / "t.jsonl", "\n".join(lines))
+
+    assert [row["user_id"] for row in rows] == [str(number) if number % 5 else None for number in range(30)]
+    assert len(decoded_whole) == (0 if repeats else 2)
