@@ -21,8 +21,8 @@ class Check(NamedTuple):
     status: Outcome
     text: str
     details: tuple[str, ...] = ()
-    may_change: bool = True
-    """False if more of the release's traces cannot help to judge it."""
+    may_change: bool = False
+    """True if more of the release's traces may give another status."""
     stream: str | None = None
 
 
@@ -36,7 +36,7 @@ class Judgement(NamedTuple):
 
     @classmethod
     def of_nothing(cls, release: Release | None, cause: str) -> "Judgement":
-        return cls(release, [Check("bands", "cannot_judge", cause)])
+        return cls(release, [Check("bands", "cannot_judge", cause, may_change=True)])
 
     @property
     def status(self) -> Outcome:
@@ -78,8 +78,12 @@ class GateResult:
 
     @property
     def is_worth_waiting_for(self) -> bool:
-        undecided = [check for check in self.checks if check.status == "cannot_judge"]
-        return self.status == "cannot_judge" and any(check.may_change for check in undecided)
+        """A release's own control may fail on its first few traces, so it is heard once the bands can be judged."""
+        failed = [check for check in self.checks if check.status == "fail"]
+        undecided = [check for check in self.checks if check.status == "cannot_judge" and check.may_change]
+        if failed:
+            return all(check.may_change for check in failed) and any(check.name == "bands" for check in undecided)
+        return bool(undecided)
 
     @property
     def headline(self) -> str:
@@ -123,7 +127,8 @@ def _worst(outcomes: Iterable[Outcome]) -> Outcome:
 def bands_check(verdict: Verdict, explanation: Explanation, settling: str | None) -> Check:
     """`settling` says when the release's fresh traces settle, if it has any."""
     if verdict.comparison.view.against == verdict.comparison.release:
-        return Check("bands", "cannot_judge", f"Release {verdict.comparison.release} would be compared with itself.")
+        text = f"Release {verdict.comparison.release} would be compared with itself."
+        return Check("bands", "cannot_judge", text, may_change=True)
     if verdict.status in ("inside", "outside"):
         breaches = (breach_text(row, explanation) for row in verdict.outside)
         status: Outcome = "pass" if verdict.status == "inside" else "fail"
@@ -143,4 +148,5 @@ def findings_check(explanation: Explanation) -> Check:
 
 def control_check(result: ControlResult) -> Check:
     outcomes: dict[str, Outcome] = {"pass": "pass", "fail": "fail"}
-    return Check(f"control:{result.name}", outcomes.get(result.status, "cannot_judge"), result.text)
+    status = outcomes.get(result.status, "cannot_judge")
+    return Check(f"control:{result.name}", status, result.text, may_change=status != "fail" or bool(result.release))

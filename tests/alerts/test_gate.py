@@ -116,6 +116,16 @@ def test_waiting_ends_at_its_limit_or_when_it_cannot_help(steady, sleeps):
     assert (project.gate("3.0", wait="3m").exit_status, project.clock.now) == (3, NOW + 3 * MINUTE)
 
 
+@pytest.mark.parametrize(("per_release", "status"), [(True, 0), (False, 1)])
+def test_a_control_of_the_release_is_not_failed_on_its_first_traces_while_waiting(steady, sleeps, per_release, status):
+    least = 20 if per_release else 60
+    traffic = {"name": "n", "model": "trace", "aggregation": "trace_count", "below": least, "per_release": per_release}
+    project = sleeps(reopened(steady, controls=[traffic]))
+    assert project.gate("2.0", at=DEPLOY + MINUTE).exit_status == 1
+    assert project.gate("2.0", at=DEPLOY + MINUTE, wait="2m").exit_status == 1
+    assert project.gate("2.0", at=DEPLOY + MINUTE, wait="1h").exit_status == status
+
+
 def test_names_stay_text_in_markdown_and_junit(tmp_path):
     name = "<b>@team</b> [a](b) *c*\x1b\n# d ]]>"
     project = load(tmp_path, release("1.0", T0) + release(name, DEPLOY, 8, tool=name), NOW, controls=CONTROLS[2:3])
