@@ -47,8 +47,7 @@ class Controls(Workspace):
             control.model_copy(update={"cut": str(control.terms & terms)}) for control in self.settings.controls
         ]
         results = evaluate_controls(reader, judged, controls, to_keep=True)
-        rows = CONTROL_HISTORY.from_rows(control_rows(results, self.clock()))
-        return _frame(rows).assign(kept=keep_evaluations(reader, results))
+        return results_frame(results, self.clock()).assign(kept=keep_evaluations(reader, results))
 
     def control_history(self, name: str, *, limit: int | None = None) -> pd.DataFrame:
         """The kept evaluations of a control, or the newest `limit`, oldest first. It may have left the settings."""
@@ -109,6 +108,10 @@ def keep_evaluations(reader: Reader, results: Sequence[ControlResult]) -> bool:
     except (OSError, BehaviourError):
         return False
     return True
+
+
+def results_frame(results: Sequence[ControlResult], evaluated_at: int) -> pd.DataFrame:
+    return _frame(CONTROL_HISTORY.from_rows(control_rows(results, evaluated_at)))
 
 
 def _frame(rows: pa.Table) -> pd.DataFrame:

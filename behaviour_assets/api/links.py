@@ -27,9 +27,5 @@ def release_url(settings: Settings, release: Release, /, **query: object) -> str
     return absolute(settings, release_path(settings, release, **query))
 
 
-def trace_page_url(settings: Settings, trace_id: str) -> str:
-    return absolute(settings, page_path("trace", id=trace_id))
-
-
 def viewer_url(settings: Settings, trace_id: str) -> str | None:
     return settings.trace_url and settings.trace_url.replace("{trace_id}", quote(trace_id, safe=""))

@@ -47,10 +47,14 @@ def behaviour_card(reader: Reader, stream: str, since: int | None = None) -> Beh
         if at_most := history.traces_at_most(release, since or 0):
             if at_most >= minimum and len(draw_sample(history, release, replace(view, cap=minimum))) >= minimum:
                 verdict = Verdict.of(reader.comparison(release, since=since))
-                found = None if verdict.outside else explanation_of(reader, verdict.comparison, verdict.rows)
-                return BehaviourCard(stream, verdict, passed_over, changes_in(found) if found else ())
+                return BehaviourCard(stream, verdict, passed_over, missed_changes(reader, verdict))
             passed_over.append(release)
     return BehaviourCard(stream, None, passed_over)
+
+
+def missed_changes(reader: Reader, verdict: Verdict) -> list[str]:
+    """What findings show where no behaviour is outside its band."""
+    return [] if verdict.outside else changes_in(explanation_of(reader, verdict.comparison, verdict.rows))
 
 
 def changes_in(explanation: Explanation) -> list[str]:

@@ -19,6 +19,9 @@ _SHOWN_COUNTERS = {
     "longest_tool_run": "Longest run",
     "max_call_repeats": "Repeats",
 }
+_NO_RELEASE = (
+    "No release is stored. Start with `behaviour run PATH`, adding `--release NAME` for traces that have none."
+)
 
 
 def releases(
@@ -29,7 +32,7 @@ def releases(
     if as_json:
         return print_json(records(trend))
     if not len(trend):
-        return say("No release is stored. Start with `behaviour run PATH` or `behaviour demo`.")
+        return say("No release matches." if cut else _NO_RELEASE)
     rows = [
         [
             row["release"] + (f" [{row['stream']}]" if row["stream"] else "") + " (marked bad)" * row["rejected"],

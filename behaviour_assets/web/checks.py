@@ -6,12 +6,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from behaviour_assets.api.alerts import evaluate_alerts
-from behaviour_assets.api.control_records import control_rows
-from behaviour_assets.api.controls import evaluate_controls
-from behaviour_assets.api.frames import with_times
+from behaviour_assets.api.controls import evaluate_controls, results_frame
 from behaviour_assets.api.overview import control_days
 from behaviour_assets.api.threads import ThreadSummary, check_state, summarise_threads
-from behaviour_assets.model.controls import CONTROL_HISTORY
 from behaviour_assets.model.threads import STATES
 from behaviour_assets.web.rendering import rows_of
 from behaviour_assets.web.visit import Context, Visit
@@ -33,8 +30,7 @@ def controls_csv(visit: Visit) -> Iterator[pd.DataFrame]:
     if "name" in visit.query:
         yield visit.project.control_history(visit.query["name"])[::-1]
     else:
-        rows = CONTROL_HISTORY.from_rows(control_rows(evaluate_controls(visit.reader), visit.project.clock()))
-        yield with_times(CONTROL_HISTORY.frame(rows), "window_start", "window_end", "evaluated_at")
+        yield results_frame(evaluate_controls(visit.reader), visit.project.clock())
 
 
 def alerts_page(visit: Visit) -> Context:

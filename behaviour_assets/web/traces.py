@@ -7,7 +7,7 @@ import pandas as pd
 
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.links import viewer_url
-from behaviour_assets.api.overview import last_start, releases_newest_first
+from behaviour_assets.api.overview import last_start, missed_changes, releases_newest_first
 from behaviour_assets.api.reviews import stored_reviews
 from behaviour_assets.api.stored_trace import find_trace
 from behaviour_assets.api.timeline import Timeline
@@ -27,7 +27,9 @@ def traces_page(visit: Visit) -> Context:
     totals = traces.totals()
     pager = visit.pager(totals.traces, _TRACES_PER_PAGE)
     rows = rows_of(traces.rows(totals, pager.skip, pager.size))
-    return {"rows": rows, "totals": totals, "pager": pager, "verdict": _named_verdict(visit, traces)}
+    verdict = _named_verdict(visit, traces)
+    missed = missed_changes(visit.reader, verdict) if verdict else ()
+    return {"rows": rows, "totals": totals, "pager": pager, "verdict": verdict, "missed": missed}
 
 
 def traces_csv(visit: Visit) -> Iterator[pd.DataFrame]:

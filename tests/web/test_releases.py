@@ -174,6 +174,7 @@ def test_inside_never_stands_alone_over_a_finding(tmp_path):
     for shown in (page(visitor, "/"), parse(report(project, {})), page(visitor, "/release")):
         assert "But the findings show" in shown.text
         assert story.text in shown.text
+    assert "But the findings show" in page(visitor, "/traces", cut="release:2").text
     assert "Loop: 3 of 3" in page(visitor, shown.link(story.examples[0][:7])).text
     assert "outside its bands" in page(visitor, shown.link("Cut to agent:small")).text
 
