@@ -24,6 +24,12 @@ def test_values_stay_text_until_their_field_reads_them(read):
     assert (settings.settle, settings.settle_without_root, settings.sample_cap) == (1.5 * MINUTE, 90 * MINUTE, 5000)
 
 
+def test_a_refusal_in_python_shows_no_secret_either():
+    with pytest.raises(ValueError, match="must be a URL") as refusal:
+        Settings(database="mysql://user:SECRET@host")
+    assert "SECRET" not in str(refusal.value)
+
+
 def test_a_file_as_people_save_it(read):
     assert read("\ufeffsensitivity: High\r\nstreams: agent\r\n") == Settings(sensitivity="high", streams=["agent"])
 

@@ -98,9 +98,9 @@ def _without_value(subject: Release, result: ControlResult) -> Reading:
 def _evidence(control: Control, reader: Reader, result: ControlResult) -> Evidence:
     noun = "score" if control.model == "metric" else control.model
     scope = f", cut {control.cut}" if control.cut else ""
-    page = (
-        page_path("threads", state=control.state, cut=control.cut or None) if control.state else page_path("controls")
-    )
+    # A thread none of whose traces arrived is counted under any cut, but the page would list it under none.
+    cut = None if control.state == "telemetry_missing" else control.cut or None
+    page = page_path("threads", state=control.state, cut=cut) if control.state else page_path("controls")
     url = absolute(reader.settings, page)
     lines = [
         Line(f"{counted(result.rows or 0, noun)} in the last {duration_text(control.window)}{scope}."),

@@ -10,7 +10,9 @@ from behaviour_assets.model.times import SECOND, parse_duration
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
+    )
 
     @model_validator(mode="before")
     @classmethod
