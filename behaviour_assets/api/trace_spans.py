@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import Integers, distinct, integers, run_starts
+from behaviour_assets.model.inputs import SPANS
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.snapshot import Snapshot
 from behaviour_assets.store.tables import STORED_SPANS, TRACE_PLACES
 
-GROUP_SPANS = 250_000
+GROUP_SPANS = 450_000
 TRACES_PER_ROUND = 500_000
 """How many are looked up at once."""
 
@@ -27,7 +28,7 @@ class TraceGroup(NamedTuple):
     spans: int
 
     def load(self, folder: Folder) -> pa.Table:
-        return folder.read(STORED_SPANS, self.files, keys=self.keys)
+        return folder.read(STORED_SPANS, self.files, [*SPANS.schema.names, "batch", "reading"], self.keys)
 
 
 class Places(NamedTuple):
@@ -62,10 +63,9 @@ class Places(NamedTuple):
         trace_edges = np.append(np.flatnonzero(run_starts(places.key)), len(order))
         first = 0
         while first < len(order):
-            full = spans_before.searchsorted(spans_before[first] + GROUP_SPANS, "right")
-            stop = batch_edges[batch_edges.searchsorted(full, "right") - 1]
-            if stop <= first:
-                stop = trace_edges[trace_edges.searchsorted(full)]
+            enough, full = spans_before.searchsorted(spans_before[first] + [GROUP_SPANS // 3, GROUP_SPANS], "right")
+            # A batch is cut only where it must be, since each of its parts reads all of it.
+            stop = min(batch_edges[batch_edges.searchsorted(enough)], trace_edges[trace_edges.searchsorted(full)])
             yield places.at(np.arange(first, stop))._group(snapshot)
             first = stop
 

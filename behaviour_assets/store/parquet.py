@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from behaviour_assets.analysis.arrays import rows_at
+from behaviour_assets.analysis.arrays import Flags, rows_at, run_starts
 from behaviour_assets.model.locations import locate
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY, day_text
@@ -109,12 +109,19 @@ class Folder:
                 near = keys[keys.searchsorted(bounds.min) : keys.searchsorted(bounds.max, "right")]
                 if len(near):
                     held = np.asarray(source.read_row_group(group, ["trace_key"])["trace_key"])
-                    if (mask := near[np.minimum(near.searchsorted(held), len(near) - 1)] == held).any():
+                    if (mask := _are_among(held, near)).any():
                         groups.append(group)
                         masks.append(mask)
             if not groups:
                 return None
             return rows_at(source.read_row_groups(groups, columns), np.flatnonzero(np.concatenate(masks)))
+
+
+def _are_among(held: Keys, wanted: Keys) -> Flags:
+    """A trace's spans mostly stand together, so only the first of each run is looked up."""
+    firsts = np.flatnonzero(run_starts(held))
+    found = wanted[np.minimum(wanted.searchsorted(held[firsts]), len(wanted) - 1)] == held[firsts]
+    return np.repeat(found, np.diff(firsts, append=len(held)))
 
 
 def _encodings(schema: pa.Schema) -> dict[str, Any]:
