@@ -7,7 +7,7 @@ from behaviour_assets.api.intake import take_in
 from behaviour_assets.api.stages.cells import rows_per_cell
 from behaviour_assets.api.stages.controls import CONTROL_STAGES
 from behaviour_assets.api.stages.detections import DETECTIONS_STAGE
-from behaviour_assets.api.stages.findings import FINDING_STAGES
+from behaviour_assets.api.stages.findings import FINDINGS_STAGE
 from behaviour_assets.api.stages.index import INDEX_STAGE
 from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.stages.threads import THREAD_STAGES
@@ -31,7 +31,7 @@ STAGES = (
     BASELINES_STAGE,
     VERDICTS_STAGE,
     DETECTIONS_STAGE,
-    *FINDING_STAGES,
+    FINDINGS_STAGE,
     *THREAD_STAGES,
     *CONTROL_STAGES,
 )

@@ -1,27 +1,31 @@
 """The trend, the verdict on a release, and its counters."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Literal, Unpack
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.comparison import count_settled
+from behaviour_assets.analysis.comparison import compare, count_settled
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.frames import with_times
 from behaviour_assets.api.pipeline import changed_settings
 from behaviour_assets.api.reader import Reader, Terms
+from behaviour_assets.api.side_by_side import side_by_side
+from behaviour_assets.api.stages.cells import cell_of, read_cells
+from behaviour_assets.api.stages.findings import COMPARED_STATUSES, FINDINGS_STAGE
 from behaviour_assets.api.stages.index import verdicts_reached
 from behaviour_assets.api.stages.verdicts import BASELINES_STAGE
 from behaviour_assets.api.stored_history import of_release
 from behaviour_assets.api.work import working
 from behaviour_assets.api.workspace import Workspace
-from behaviour_assets.model.cells import LATEST, Cell, Release
+from behaviour_assets.model.cells import LATEST, Cell, Release, may_be_another_release
 from behaviour_assets.model.counters import COUNTERS
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.findings import FINDINGS
 from behaviour_assets.model.results import (
     BAND_VERDICTS,
     COUNTER_TABLE,
@@ -33,7 +37,7 @@ from behaviour_assets.model.times import DAY
 
 TREND_COLUMNS = (
     *("release", "stream", "first_seen", "last_seen", "traces", "status"),
-    *("reference", "sample", "judged", "outside", "largest_ratio", "rejected"),
+    *("reference", "sample", "judged", "outside", "largest_ratio", "rejected", "findings"),
 )
 COUNTER_COLUMNS = (
     *("trace_id", "release", "start", "agent"),
@@ -55,7 +59,9 @@ class Releases(Workspace):
         """A bad release is never a default reference. The stored verdicts follow at the next run or sensor tick."""
         if judgement not in ("good", "bad"):
             raise BehaviourError(f"a release is marked good or bad, not {judgement!r}")
-        found = Reader(self).find_release(release, stream)
+        found = (reader := Reader(self)).find_release(release, stream)
+        if may_be_another_release(release, found.name, (stored.name for stored in reader.stored_releases)):
+            raise BehaviourError(f"no release {release!r} is stored; to mark {found}, give its whole name")
         with working(self) as work:
             manifest, history = work.writer.manifest, work.stored.history
             manifest.rejected = manifest.rejected | {found} if judgement == "bad" else manifest.rejected - {found}
@@ -115,23 +121,22 @@ def trend(reader: Reader, stream: str | None, cut: Cut) -> pd.DataFrame:
     cut = cut.without("release")
     stored = {} if cut else _stored_trend(reader)
 
-    def complete(own: Reader, part: list[dict[Any, Any]]) -> list[dict[Any, Any]]:
+    def complete(own: Reader, part: list[dict[Any, Any]]) -> None:
         for row in part:
             release = Release(row["stream"], row["release"])
+            view = own.default_view(cut)
+            row |= stored.get(release) or _summary(Verdict.of(compare(own.history, release, view)))
+            row["rejected"] = release in view.rejected
             if cut or row["settles_at"] > own.now:
-                row["traces"] = count_settled(own.history, release, own.default_view(cut))
-            row["rejected"] = release in own.snapshot.manifest.rejected
-            row |= stored.get(release) or _summary(Verdict.of(own.comparison(release, cut=cut)))
-        return part
+                row["traces"] = count_settled(own.history, release, view)
 
     rows = spans.sort_values(["first_seen", "stream", "release"]).to_dict("records")
-    # Under a cut every release is judged afresh, which is mostly loading, and that frees the interpreter.
-    half = (len(rows) + 1) // 2 if cut else len(rows)
-    with ThreadPoolExecutor(1) as beside:
-        later = beside.submit(complete, Reader(reader.workspace, reader.now, reader.snapshot), rows[half:])
-        rows = complete(reader, rows[:half]) + later.result()
+    # Under a cut every release is judged afresh, which for large ones is mostly loading. A reader serves one thread.
+    half, size = len(rows) // 2 if cut else 0, int(spans["traces"].sum()) // max(len(rows), 1)
+    another = Reader(reader.workspace, reader.now, reader.snapshot)
+    side_by_side([(size, partial(complete, another, rows[:half])), (size, partial(complete, reader, rows[half:]))])
     frame = pd.DataFrame(rows, columns=TREND_COLUMNS).astype(
-        {"judged": "Int64", "outside": "Int64", "largest_ratio": float}
+        {"judged": "Int64", "outside": "Int64", "findings": "Int64", "largest_ratio": float}
     )
     return with_times(frame.assign(stream=frame["stream"].where(frame["stream"] != "")), "first_seen", "last_seen")
 
@@ -159,10 +164,27 @@ def _stored_trend(reader: Reader) -> dict[Release, dict[str, Any]]:
     guards = [counter.id for counter in COUNTERS.values() if counter.guard]
     rows = snapshot.read(RELEASE_TREND, [*heads, "counter", "ratio"])
     rows = rows.set_column(6, "ratio", pc.if_else(pc.is_in(rows["counter"], pa.array(guards)), None, rows["ratio"]))
+    findings = _stored_findings(reader, stale)
     return {
         release: _trend_fields(
             row["release_status"], row["reference"], row["traces"], [r for r in row["ratio_list"] if r is not None]
         )
+        | {"findings": findings.get((release, row["reference"]))}
         for row in rows.group_by(heads).aggregate([("ratio", "list")]).to_pylist()
         if Cell(release := Release(row["stream"], row["release"]), LATEST) not in stale
+    }
+
+
+def _stored_findings(reader: Reader, stale: set[Cell]) -> dict[tuple[Release, str], int]:
+    """By release and reference: how many findings its last day has, where it was compared and is up to date."""
+    snapshot = reader.snapshot
+    if changed_settings(snapshot, FINDINGS_STAGE, reader.settings):
+        return {}
+    lasts = {Cell(release, reader.history.days(release)[-1]) for release in reader.history.releases}
+    heads = ["stream", "release", "day_start", "reference", "status"]
+    rows = read_cells(snapshot, FINDINGS, lasts - stale - snapshot.pending(FINDINGS.name), [*heads, "kind"])
+    return {
+        (cell_of(row).release, row["reference"]): row["kind_list"].count("finding")
+        for row in rows.group_by(heads).aggregate([("kind", "list")]).to_pylist()
+        if row["status"] in COMPARED_STATUSES
     }

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -48,6 +49,8 @@ def main() -> None:
     # Most objects are made by imports and live to the end. Searching them for cycles costs up to a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold any character, and a terminal may not
     try:
         if any(argument.encode(errors="replace").decode() != argument for argument in sys.argv[1:]):
             raise BehaviourError("an argument is not UTF-8 text")

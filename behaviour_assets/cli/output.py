@@ -9,7 +9,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 STYLES = {"outside": "bold red", "inside": "green"}
 _PIPE_WIDTH = 240
+_LONG_TABLE = 100
 _QUIET_SECONDS = 3
 
 
@@ -60,12 +64,33 @@ def print_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = (), styles: Sequence[str | None] = ()
 ) -> None:
     """`right` names the columns of numbers, and `styles` has one entry per row."""
+    screen, lines = console(), [list(map(printable, row)) for row in (header, *rows)]
+    is_right, styles = [name in right for name in header], styles or [None] * (len(lines) - 1)
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if len(lines) > _LONG_TABLE and sum(widths) + 2 * (len(widths) - 1) <= screen.width:
+        return screen.print(
+            Segments(_unfolded(lines, widths, is_right, styles, "-" if screen.options.ascii_only else "─"))
+        )
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in header:
-        table.add_column(Text(printable(name)), justify="right" if name in right else "left", overflow="fold")
-    for number, row in enumerate(rows):
-        table.add_row(*(Text(printable(cell)) for cell in row), style=styles[number] if styles else None)
-    console().print(table)
+    for name, flush_right in zip(lines[0], is_right, strict=True):
+        table.add_column(Text(name), justify="right" if flush_right else "left", overflow="fold")
+    for line, style in zip(lines[1:], styles, strict=True):
+        table.add_row(*map(Text, line), style=style)
+    return screen.print(table)
+
+
+def _unfolded(
+    lines: list[list[str]], widths: list[int], is_right: list[bool], styles: Sequence[str | None], rule: str
+) -> Iterator[Segment]:
+    """What rich draws where no cell needs folding. It would take a second for each thousand rows."""
+    for number, (line, style) in enumerate(zip(lines, ["bold", *styles], strict=True)):
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        text = "  ".join(
+            gap + cell if flush else cell + gap for cell, gap, flush in zip(line, gaps, is_right, strict=True)
+        )
+        yield from (Segment(text, Style.parse(style or "none")), Segment.line())
+        if number == 0:
+            yield from (Segment(rule * cell_len(text)), Segment.line())
 
 
 def print_json(document: Any) -> None:

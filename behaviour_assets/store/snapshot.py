@@ -13,6 +13,8 @@ from behaviour_assets.store import delta
 from behaviour_assets.store.manifest import Manifest
 from behaviour_assets.store.parquet import DataFile, Folder
 
+_ROWS_AT_ONCE = 2**14
+
 
 class Snapshot:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
@@ -39,11 +41,13 @@ class Snapshot:
         days: Container[int | None] | None = None,
         where: pc.Expression | None = None,
     ) -> pa.Table:
-        """`where` may only name columns that are read. It is applied file by file, which bounds the memory."""
+        """`where` may only name columns that are read. It is applied a few files at a time, which bounds the memory."""
         files = self.files(table, days)
         if where is None or not files:
             return self.folder.read(table, files, columns)
-        return pa.concat_tables(matching(self.folder.read(table, [file], columns), where) for file in files)
+        step = max(1, _ROWS_AT_ONCE // max(file.rows for file in files))
+        parts = (self.folder.read(table, files[first : first + step], columns) for first in range(0, len(files), step))
+        return pa.concat_tables(matching(part.combine_chunks() if step > 1 else part, where) for part in parts)
 
     def frame(
         self,

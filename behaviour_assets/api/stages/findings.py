@@ -20,6 +20,9 @@ from behaviour_assets.model.times import DAY
 from behaviour_assets.model.wording import markdown_text
 from behaviour_assets.store.snapshot import Snapshot, matching
 
+COMPARED_STATUSES = ("changed", "unchanged")
+"""Under the others, having no findings says nothing."""
+
 
 def explain_cells(work: Work, cells: set[Cell]) -> set[Cell]:
     days = (cell for cell in cells if cell.day != LATEST)
@@ -85,9 +88,9 @@ def _facts(rows: list[Row]) -> Facts:
         "rows": len(rows),
         "status": status,
         "reference": rows[0]["reference"],
-        "findings": kinds.count("finding") if status in ("changed", "unchanged") else None,
+        "findings": kinds.count("finding") if status in COMPARED_STATUSES else None,
         "findings_md": "\n".join(lines) or None,
     }
 
 
-FINDING_STAGES = (Stage(FINDINGS, (BAND_VERDICTS.name,), explain_cells, _describe, settings=("findings",)),)
+FINDINGS_STAGE = Stage(FINDINGS, (BAND_VERDICTS.name,), explain_cells, _describe, settings=("findings",))
