@@ -36,6 +36,8 @@ def million(options: Namespace) -> None:
     for files in (1, 8, 5000):
         traces = workload(options.data, traces=106_000, files=files)
         against_baselines(options, f"run, 1 million spans in {files:,} files", traces, pandas=True)
+    traces = workload(options.data, traces=106_000, files=8, own_prompts=1)
+    against_baselines(options, "run, 1 million spans in 8 files, no two prompts alike", traces, pandas=True)
 
 
 def ten_million(options: Namespace) -> None:

@@ -82,6 +82,7 @@ class Requests:
         self._attributes = AttributeLists(self._raw)
         self._waiting: list[_Span[Any]] = []
         self._waiting_bytes = 0
+        self._resource: _Resource | None = None
         self._packed: list[list[pa.Array]] = []
 
     def decode(self, document: memoryview) -> Any:
@@ -92,7 +93,11 @@ class Requests:
         for group in request.resource_spans + request.batches:
             scopes = group.scope_spans + group.instrumentation_library_spans
             count = sum(len(scope.spans) for scope in scopes)
-            self._raw.add_resource(values_of(group.resource.attributes) if group.resource else {}, count)
+            if self._raw.resource_spans and group.resource == self._resource:
+                self._raw.resource_spans[-1] += count
+            else:
+                self._raw.add_resource(values_of(group.resource.attributes) if group.resource else {}, count)
+                self._resource = group.resource
             self._raw.places += [place] * count
             for scope in scopes:
                 self._waiting += scope.spans
