@@ -7,7 +7,7 @@ import typer
 from behaviour_assets.cli import options
 from behaviour_assets.cli.output import print_json, print_table, progress_bar, records, say, warn
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.wording import UNKNOWN, counted
+from behaviour_assets.model.wording import UNKNOWN, counted, minute
 
 if TYPE_CHECKING:
     from behaviour_assets.api.project import Project
@@ -75,13 +75,13 @@ def _log(project: "Project", as_json: bool) -> None:
     if as_json:
         return print_json(records(project.deliveries()))
     for row in records(project.incidents()):
-        say(f"Open since {_minute(row['opened_at'])} UTC: {row['name']}, {_subject(row)}", "bold red")
+        say(f"Open since {minute(row['opened_at'])} UTC: {row['name']}, {_subject(row)}", "bold red")
     rows = records(project.deliveries(limit=50))
     if not rows:
         return say("No message has been queued.")
     cells = [
         [
-            *(_minute(row["time"]), row["name"], _subject(row), _words(row["event"]), row["channel"]),
+            *(minute(row["time"]), row["name"], _subject(row), _words(row["event"]), row["channel"]),
             *(str(row["attempt"]), _words(row["status"]) + (f": {row['error']}" if row["error"] else "")),
         ]
         for row in rows
@@ -103,7 +103,7 @@ def _print_replay(rows: list[Row], as_json: bool) -> None:
     if as_json:
         return print_json(rows)
     if rows:
-        cells = [[_minute(r["time"]), r["name"], _subject(r), _words(r["event"]), r["summary"]] for r in rows]
+        cells = [[minute(r["time"]), r["name"], _subject(r), _words(r["event"]), r["summary"]] for r in rows]
         header = ["Time (UTC)", "Rule", "Release", "Event", "Value"]
         print_table(header, cells, (), [_STYLES.get(row["event"]) for row in rows])
     incidents = counted(sum(row["event"] == "firing" for row in rows), "incident")
@@ -112,10 +112,6 @@ def _print_replay(rows: list[Row], as_json: bool) -> None:
 
 def _subject(row: Row) -> str:
     return str(row["release"] or UNKNOWN) + (f" [{row['stream']}]" if row["stream"] else "")
-
-
-def _minute(time: str) -> str:
-    return time[:16].replace("T", " ")
 
 
 def _words(name: str) -> str:

@@ -9,7 +9,7 @@ from behaviour_assets.cli import options
 from behaviour_assets.cli.output import print_json, print_table, records, say, warn
 from behaviour_assets.model.cells import Release
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.wording import UNKNOWN
+from behaviour_assets.model.wording import UNKNOWN, second
 
 Row = dict[str, Any]
 
@@ -50,7 +50,7 @@ def print_controls(rows: list[Row]) -> None:
     """Takes the records of `Project.controls`."""
     if not rows:
         return say("No controls are set. Add them under `controls` in behaviour.yaml.")
-    say(f"Controls at {_second(rows[0]['window_end'])}", "bold")
+    say(f"Controls at {second(rows[0]['window_end'])}", "bold")
     lines = [[row["name"], *_result(row), row["reason"] or ""] for row in rows]
     return print_table(["Control", *_RESULT, "Note"], lines, _NUMBERS, [_STYLES[row["status"]] for row in rows])
 
@@ -64,7 +64,7 @@ def _print_history(name: str, rows: list[Row], limit: int) -> None:
     print_table(
         ["Evaluated", "Window ends", *_RESULT, "Definition"],
         [
-            [_second(row["evaluated_at"]), _second(row["window_end"]), *_result(row), str(numbers[row["definition"]])]
+            [second(row["evaluated_at"]), second(row["window_end"]), *_result(row), str(numbers[row["definition"]])]
             for row in shown
         ],
         _NUMBERS,
@@ -85,10 +85,6 @@ def _result(row: Row) -> list[str]:
         UNKNOWN if row["rows"] is None else f"{row['rows']:,}",
         "all traffic" if row["release"] is None else str(Release(row["stream"], row["release"])),
     ]
-
-
-def _second(time: str) -> str:
-    return time[:19].replace("T", " ")
 
 
 COMMANDS = (controls,)

@@ -6,9 +6,10 @@ import typer
 
 from behaviour_assets.cli import options
 from behaviour_assets.cli.lists import print_json_list
-from behaviour_assets.cli.output import STYLES, minute, print_json, print_table, records, say
+from behaviour_assets.cli.output import STYLES, print_json, print_table, records, say
 from behaviour_assets.cli.verdicts import print_verdict
-from behaviour_assets.model.wording import STATUS_WORDS, UNKNOWN, figure
+from behaviour_assets.model.cells import Release
+from behaviour_assets.model.wording import UNKNOWN, figure, minute, second, trend_text
 
 _SHOWN_COUNTERS = {
     "steps": "Steps",
@@ -33,18 +34,22 @@ def releases(
         return print_json(records(trend))
     if not len(trend):
         return say("No release matches." if cut else _NO_RELEASE)
-    rows = [
+    rows = records(trend)
+    cells = [
         [
-            row["release"] + (f" [{row['stream']}]" if row["stream"] else "") + " (marked bad)" * row["rejected"],
-            *(minute(trend[name][number]) for name in ("first_seen", "last_seen")),
+            str(Release(row["stream"] or "", row["release"])) + " (marked bad)" * row["rejected"],
+            *(minute(row[name]) for name in ("first_seen", "last_seen")),
             f"{row['traces']:,}",
-            STATUS_WORDS[row["status"]] + (f" ({row['outside']} of {row['judged']})" if row["outside"] else ""),
+            trend_text(row),
             row["reference"] or UNKNOWN,
         ]
-        for number, row in enumerate(records(trend))
+        for row in rows
     ]
-    header = ["Release", "First seen (UTC)", "Last seen", "Traces", "Status", "Against"]
-    return print_table(header, rows, ["Traces"], [STYLES.get(status) for status in trend["status"]])
+    styles = ["yellow" if row["findings"] and not row["outside"] else STYLES.get(row["status"]) for row in rows]
+    print_table(["Release", "First seen (UTC)", "Last seen", "Traces", "Status", "Against"], cells, ["Traces"], styles)
+    if any(row["status"] == "inside" and row["findings"] is None for row in rows):
+        say("Not all of these were searched for findings; `behaviour explain RELEASE` does that.")
+    return None
 
 
 def verdict(
@@ -89,7 +94,7 @@ def counters(
         [
             row["trace_id"],
             row["release"] or UNKNOWN,
-            row["start"][:19].rstrip("Z").replace("T", " "),
+            second(row["start"]),
             *(UNKNOWN if row[name] is None else f"{row[name]:,}" for name in _SHOWN_COUNTERS),
             *(figure(name, row[name]) for name in ("cost", "duration")),
         ]

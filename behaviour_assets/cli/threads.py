@@ -9,7 +9,7 @@ from behaviour_assets.cli import options
 from behaviour_assets.cli.lists import print_json_list
 from behaviour_assets.cli.output import print_json, print_table, records, say, warn
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.wording import UNKNOWN, counted
+from behaviour_assets.model.wording import UNKNOWN, counted, second
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,7 +126,7 @@ def _print_rows(rows: list[dict[str, object]], columns: dict[str, str]) -> None:
 
     def cell(name: str, value: object) -> str:
         if name in ("looked_at", "last_activity", "changes_at") and value:
-            return str(value)[:19].replace("T", " ")
+            return second(str(value))
         return UNKNOWN if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
     shown = [name for name in columns if any(row[name] is not None for row in rows)]

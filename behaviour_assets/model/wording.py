@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from behaviour_assets.model.counters import COUNTERS, Behaviour
@@ -72,8 +73,25 @@ def class_text(name: str | None) -> str:
     return "No class" if name is None else name.replace("_", " ").capitalize()
 
 
+def trend_text(release: Mapping[str, Any]) -> str:
+    """The status of a row of the trend. "Inside" never stands alone over a finding."""
+    words = STATUS_WORDS[release["status"]]
+    if release["outside"]:
+        return f"{words} ({release['outside']} of {release['judged']})"
+    return f"{words}, but {counted(release['findings'], 'finding')}" if release["findings"] else words
+
+
 def stored_text(stored: int, matched: int) -> str:
     return f"{stored:,}" if stored == matched else f"Showing {stored:,} of {matched:,}"
+
+
+def minute(time: str) -> str:
+    """An ISO 8601 time in UTC, for a table."""
+    return second(time)[:-3]
+
+
+def second(time: str) -> str:
+    return time[:19].replace("T", " ")
 
 
 def counted(number: int, noun: str) -> str:
@@ -85,6 +103,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+@lru_cache(4096)  # every partition's table repeats the same titles
 def markdown_text(text: str) -> str:
     """Text that no Markdown renderer takes for markup, a link or a mention."""
     escaped = re.sub(r"([\\`*_\[\]<>|~&#!$])", r"\\\1", printable(text))

@@ -175,6 +175,9 @@ def test_inside_never_stands_alone_over_a_finding(tmp_path):
         assert "But the findings show" in shown.text
         assert story.text in shown.text
     assert "But the findings show" in page(visitor, "/traces", cut="release:2").text
+    for part in ("Trend", "Table"):
+        assert f"Inside, but {len(project.explain().findings)} finding" in page(visitor, "/releases").part(part).text
+    assert "Not all of these were searched" in page(visitor, "/releases", cut="agent:large").text
     assert "Loop: 3 of 3" in page(visitor, shown.link(story.examples[0][:7])).text
     assert "outside its bands" in page(visitor, shown.link("Cut to agent:small")).text
 
