@@ -6,21 +6,14 @@ from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.otlp_variants import add_events
 from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.records import Records
-from behaviour_assets.readers.values import mapping
 
 
 def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
-    contexts = [mapping(context) for context in spans.get("context")]
-    raw = RawSpans.of(
-        spans,
-        conventions,
-        [context.get("trace_id") for context in contexts],
-        [context.get("span_id") for context in contexts],
-        spans.get("parent_id"),
-    )
-    raw.attributes.put_each(map(mapping, spans.get("attributes")))
-    raw.add_statuses(spans.get("status"))
-    add_events(raw, spans.get("events"))
+    context = spans.inner("context").column
+    raw = RawSpans.of(spans, conventions, context("trace_id"), context("span_id"), spans.column("parent_id"))
+    raw.attributes.put_objects(spans.column("attributes"))
+    raw.add_statuses(spans.column("status"))
+    add_events(raw, spans.column("events"))
     # Before version 1.12 the resource was its attributes.
-    raw.add_resources([resource.get("attributes", resource) for resource in map(mapping, spans.get("resource"))])
+    raw.add_resources(spans.objects("resource").map(lambda resource: resource.get("attributes", resource)))
     yield raw

@@ -1,23 +1,32 @@
 """Delimited text. The header is the first row, with any of the usual delimiters, that names a known table."""
 
+import codecs
 import csv
 import io
-import re
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from behaviour_assets.analysis.arrays import whole
+from behaviour_assets.model.tables import TEXT
 from behaviour_assets.readers import formats, limits
+from behaviour_assets.readers.coded import Coded
+from behaviour_assets.readers.csv_lines import Lines
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.limits import UnreadableError
-from behaviour_assets.readers.records import Origin, Records
+from behaviour_assets.readers.records import Origin, Records, Stretch
 from behaviour_assets.readers.streams import Stream
 from behaviour_assets.readers.tabular import TableFile
+from behaviour_assets.readers.values import NOT_UTF_8
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
-_BLOCK_CHARACTERS = limits.PENDING_BYTES // 2  # short cells take several times their length as objects
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Header(NamedTuple):
@@ -29,7 +38,7 @@ class Header(NamedTuple):
 def find_header(head: bytes) -> Header | None:
     """The header of a known table, else the row that comes nearest to being one."""
     nearest = None
-    lines = _text(io.BytesIO(head))
+    lines = io.TextIOWrapper(io.BytesIO(head), "utf-8-sig", "surrogateescape", newline="")
     for number, line in enumerate(islice(lines, _LINES_ABOVE_HEADER), 1):
         for delimiter in filter(line.__contains__, _DELIMITERS):
             names = tuple(name.strip() for name in next(_rows([line.replace("\0", "")], delimiter)))
@@ -41,35 +50,70 @@ def find_header(head: bytes) -> Header | None:
 
 
 def read_csv(stream: Stream, header: Header, origin: Origin, intake: Intake) -> Iterator[int]:
+    """Arrow parses each block that is in good order. The others are read row by row, to find the faults."""
     table = TableFile(header.names, (origin, header.line), intake, header.delimiter)
     if not table.reader:
         return
-    block: list[list[str]] = []
-    numbers: list[int] = []
-    lines = _Lines(stream, header.line)
-    for number, row in _whole_rows(lines, header, origin, intake):
-        block.append(row)
-        numbers.append(number)
-        if lines.size >= _BLOCK_CHARACTERS:
-            table.add(_records(header, block, numbers, origin))
-            yield limits.PENDING_BYTES
-            block, numbers, lines.size = [], [], 0
-    table.add(_records(header, block, numbers, origin))
-    yield lines.size * limits.PENDING_BYTES // _BLOCK_CHARACTERS
+    lines = Lines(stream, header.line)
+    while block := lines.next_block():
+        if cells := _parsed(block, header):
+            places = Stretch(origin, partial(_lines_of, block, header, lines.number)).places(len(cells[0]))
+            lines.pass_over(block)
+        else:
+            rows = dict(_whole_rows(lines, header, origin, intake))
+            columns = zip(*rows.values(), [""] * len(header.names), strict=True)
+            cells = [pc.utf8_trim_whitespace(pa.array(column[:-1], TEXT)) for column in columns]
+            places = [(origin, number) for number in rows]
+        named = dict(zip(header.names, map(Coded.of, cells), strict=True))
+        table.add(Records(named, named.__getitem__, places))
+        yield (len(block) + sum(column.nbytes for column in cells)) // 4
 
 
-def _whole_rows(lines: "_Lines", header: Header, origin: Origin, intake: Intake) -> Iterator[tuple[int, list[str]]]:
-    """Each row that says something, with its line, at the header's width."""
-    width, names, last_row = len(header.names), list(header.names), 0
+def _parsed(block: bytes, header: Header) -> list[pa.Array] | None:
+    """The cells by column, unless the block needs a closer look or is too small to gain."""
+    if len(block) < limits.HEAD_BYTES or not block.endswith(b"\n") or block.startswith(codecs.BOM_UTF8):
+        return None
+    names = [str(number) for number in range(len(header.names))]
+    # A quote that is left open swallows this last row.
+    text = block + header.delimiter.encode() * (len(names) - 1) + b"\n"
+    try:
+        table = pa.csv.read_csv(
+            pa.BufferReader(text),
+            pa.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            pa.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
+        )
+    except pa.ArrowException:
+        return None
+    cells, lengths = [], 0
+    for column in map(whole, table.columns):
+        trimmed = pc.utf8_trim_whitespace(column)
+        if column[-1].as_py() or (trimmed != column and pc.any(pc.match_substring_regex(column, '^ +"')).as_py()):
+            return None
+        cells.append(trimmed[:-1])
+        lengths += pc.binary_length(cells[-1]).to_numpy()
+    has_header = all(pc.any(pc.equal(column, name)).as_py() for column, name in zip(cells, header.names, strict=True))
+    return cells if len(cells[0]) and np.all(lengths) and not has_header else None
+
+
+def _lines_of(block: bytes, header: Header, lines_before: int) -> list[int]:
+    rows = csv.reader((line.decode() for line in block.splitlines(keepends=True)), delimiter=header.delimiter)
+    ends = [(0, False), *((rows.line_num, bool(row)) for row in rows)]
+    return [lines_before + before + 1 for (before, _), (_, is_row) in pairwise(ends) if is_row]
+
+
+def _whole_rows(lines: Lines, header: Header, origin: Origin, intake: Intake) -> Iterator[tuple[int, list[str]]]:
+    """Each row of the block that says something, with its line, at the header's width."""
+    width, names = len(header.names), list(header.names)
     rows = _rows(lines, header.delimiter)
-    while (row := next(rows, None)) is not None:
+    while lines.is_inside_block and (row := next(rows, None)) is not None:
         own, lines.held = lines.held, []
         number = lines.number - len(own) + 1
-        if not any(row) or row == names:
-            if number - last_row > 10 * limits.FRUITLESS_LINES:
+        if not any(map(str.strip, row)) or row == names:
+            if number - lines.last_row > 10 * limits.FRUITLESS_LINES:
                 raise UnreadableError(limits.TOO_FRUITLESS)
             continue
-        last_row = number
+        lines.last_row = number
         if len(row) == width and not lines.is_exhausted and not lines.is_undecoded:
             yield number, row
         elif len(own) == 1 and not own[0].endswith(("\n", "\r")) and (len(row) < width or lines.is_exhausted):
@@ -81,19 +125,12 @@ def _whole_rows(lines: "_Lines", header: Header, origin: Origin, intake: Intake)
             rows = _rows(lines, header.delimiter)
         elif lines.is_undecoded:
             lines.is_undecoded = False
-            intake.reject((origin, number), "the text is not UTF-8; save the file as CSV UTF-8")
+            intake.reject((origin, number), f"{NOT_UTF_8}; save the file as CSV UTF-8")
         elif any(row[width:]):
             cause = f"the row has {len(row)} cells and the header has {width}; a cell with a delimiter needs quotes"
             intake.reject((origin, number), cause)
         else:
             yield number, (row + [""] * width)[:width]
-
-
-def _records(header: Header, block: list[list[str]], numbers: list[int], origin: Origin) -> Records:
-    columns = {name: list(map(str.strip, cells)) for name, *cells in zip(header.names, *block, strict=True)}
-    rows = Records(columns, [(origin, number) for number in numbers])
-    filled = [row for row, cells in enumerate(block) if cells[0].strip() or "".join(cells).strip()]
-    return rows if len(filled) == len(block) else rows.take(filled)
 
 
 def _rows(lines: Any, delimiter: str) -> Iterator[list[str]]:
@@ -102,51 +139,3 @@ def _rows(lines: Any, delimiter: str) -> Iterator[list[str]]:
         yield from csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     except csv.Error:
         raise UnreadableError(limits.too_long("a cell")) from None
-
-
-def _text(source: Any) -> io.TextIOWrapper:
-    return io.TextIOWrapper(source, "utf-8-sig", "surrogateescape", newline="")
-
-
-class _Lines:
-    """The lines below the header. Those that a stray quote swallowed can be given back."""
-
-    def __init__(self, stream: Stream, header_line: int) -> None:
-        self._text = _text(io.BufferedReader(_AsFile(stream), limits.READ_BYTES))
-        self._again: list[str] = []
-        self.held: list[str] = []
-        """Those of the row being read."""
-        self.number, self.size = header_line, 0
-        self.is_exhausted = self.is_undecoded = False
-        for _ in range(header_line):
-            self._text.readline()
-
-    def __iter__(self) -> Iterator[str]:
-        while line := self._again.pop() if self._again else self._text.readline(limits.RECORD_BYTES):
-            self.number += 1
-            self.size += len(line)
-            self.held.append(line)
-            if len(line) == limits.RECORD_BYTES or len(self.held) > limits.FRUITLESS_LINES:
-                raise UnreadableError(limits.too_long(f"the row on line {self.number - len(self.held) + 1}"))
-            if not line.isascii() and _UNDECODED.search(line):
-                self.is_undecoded = True
-            yield line
-        self.is_exhausted = True
-
-    def give_back(self, lines: list[str]) -> None:
-        self._again += reversed(lines)
-        self.number -= len(lines)
-        self.is_exhausted = self.is_undecoded = False
-
-
-class _AsFile(io.RawIOBase):
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        block = self._stream.read(len(buffer))
-        buffer[: len(block)] = block
-        return len(block)

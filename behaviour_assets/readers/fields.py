@@ -1,17 +1,17 @@
 """Looks a field up in the attributes of many spans at once."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
-from typing import Any
+from functools import cache, cached_property, reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import NONE, Flags, flags
-from behaviour_assets.readers.coded import Coded
+from behaviour_assets.readers.coded import Coded, each_combination, in_any, objects_of
 from behaviour_assets.readers.conventions import METADATA_PREFIXES, Convention
 from behaviour_assets.readers.raw import Attributes, RawSpans
-from behaviour_assets.readers.values import Json, Values, as_list, mapping, texts
+from behaviour_assets.readers.values import Json, Values, as_list, texts
 
 Typed = Callable[[Values], pa.Array]
 
@@ -23,13 +23,10 @@ class Fields:
         self._raw = raw
         self.conventions = raw.conventions
         self._resource_rows = np.repeat(np.arange(len(raw.resource_spans)), raw.resource_spans)
-        self.metadata = self._metadata(raw.attributes)
-        """By row, all that the span has as metadata, content included."""
-        if shared := self._metadata(raw.resources):
-            for row, resource in enumerate(self._resource_rows.tolist()):
-                if resource in shared:
-                    self.metadata[row] = shared[resource] | self.metadata.get(row, {})
-        self._metadata_keys = set().union(*self.metadata.values())
+        layers = [layer.take(self._resource_rows) for layer in self._metadata(raw.resources, len(raw.resource_spans))]
+        self.metadata = _united([*layers, *self._metadata(raw.attributes, len(raw))], len(raw))
+        """Each span's metadata as one object, content included."""
+        self._metadata_keys = set().union(*self.metadata.values)
 
     @cached_property
     def kind(self) -> Coded:
@@ -47,20 +44,18 @@ class Fields:
         """A value that cannot be read as the type passes on to the next source."""
         codes, found = np.full(len(self._raw), NONE), _nothing(typed)
         for rule, source in self._sources(field):
-            if (wanted := (codes == NONE) & (source.codes != NONE)).any():
-                values = _read(rule.read, source.values, typed)
+            if (wanted := (codes == NONE) & source.present).any():
+                source = source.distinct() if rule.read or source.is_undecoded else source
+                values = typed(list(map(rule.read, source.values)) if rule.read else source.values)
                 if values.null_count:
                     wanted &= flags(values.is_valid())[source.codes]
                 codes, found = np.where(wanted, source.codes + len(found), codes), pa.concat_arrays([found, values])
         return Coded(codes, found)
 
     def given(self, field: str) -> Coded:
-        """A list of values as they were given, for fields that are objects or content."""
-        codes, found = np.full(len(self._raw), NONE), list[Any]()
-        for rule, source in self._sources(field):
-            codes = np.where((codes == NONE) & (source.codes != NONE), source.codes + len(found), codes)
-            found += source.map(rule.read).values if rule.read else as_list(source.values)
-        return Coded(codes, found)
+        """The values as they were given, for fields that are objects or content."""
+        sources = (source.map(rule.read) if rule.read else source for rule, source in self._sources(field))
+        return Coded.empty(len(self._raw)).otherwise(*sources)
 
     def _sources(self, field: str) -> Iterator[tuple[Convention, Coded]]:
         for rules in (self.conventions.own.get(field, ()), self.conventions.standard[field]):
@@ -72,38 +67,41 @@ class Fields:
     def _of_spans(self, key: str) -> Coded | None:
         if not key.startswith("metadata."):
             return self._raw.attributes.column(key, len(self._raw))
-        if (name := key.removeprefix("metadata.")) not in self._metadata_keys:
-            return None
-        given = {row: values[name] for row, values in self.metadata.items() if values.get(name) is not None}
-        return Coded.of_sparse(given, len(self._raw))
+        name = key.removeprefix("metadata.")
+        return self.metadata.key(name) if name in self._metadata_keys else None
 
     def _of_resources(self, key: str) -> Coded | None:
         column = self._raw.resources.column(key, len(self._raw.resource_spans))
         return column and Coded(column.codes[self._resource_rows], column.values)
 
-    def _metadata(self, attributes: Attributes) -> dict[int, Json]:
-        found: dict[int, Json] = {}
-        for rule in reversed(self.conventions.standard["metadata"]):
-            given = {row: v if type(v) is dict else mapping(v) for row, v in attributes.unpacked(rule.key).items()}
-            found |= given | {row: found[row] | given[row] for row in found.keys() & given.keys()}
+    def _metadata(self, attributes: Attributes, rows: int) -> list[Coded]:
+        """Columns of objects, of which the later ones win."""
+        given = (attributes.column(rule.key, rows) for rule in reversed(self.conventions.standard["metadata"]))
+        layers = [column.objects() for column in given if column]
+        keyed: dict[str, Coded] = {}
+        for key, column in attributes.coded.items():
+            if key.startswith(METADATA_PREFIXES):
+                keyed[_name_in(key)] = column.otherwise(keyed.get(_name_in(key), column))
+        layers += [objects_of(keyed)] if keyed else []
+        rare: dict[int, Json] = {}
         for key, sparse in attributes.items():
             if sparse and key.startswith(METADATA_PREFIXES):
-                name = next(key.removeprefix(prefix) for prefix in METADATA_PREFIXES if key.startswith(prefix))
+                name = _name_in(key)
                 for row, value in sparse.items():
-                    found[row] = found.get(row, {}) | {name: value}
-        return found
+                    rare.setdefault(row, {})[name] = value
+        return [*layers, Coded.of_sparse(rare, rows).merged()] if rare else layers
+
+
+def _name_in(key: str) -> str:
+    return next(key.removeprefix(prefix) for prefix in METADATA_PREFIXES if key.startswith(prefix))
+
+
+def _united(layers: list[Coded], rows: int) -> Coded:
+    if len(layers) < 2:
+        return layers[0].distinct() if layers else Coded.empty(rows)
+    return each_combination(lambda *parts: reduce(or_, filter(None, parts), {}), in_any(layers), *layers)
 
 
 @cache
 def _nothing(typed: Typed) -> pa.Array:
     return typed([])
-
-
-def _read(read: Callable[[Any], Any] | None, values: Values, typed: Typed) -> pa.Array:
-    if read is None:
-        return typed(values)
-    try:
-        encoded = pa.array(values, pa.string()).dictionary_encode()
-    except (pa.ArrowException, TypeError):
-        return typed([read(value) for value in values])
-    return typed([read(value) for value in encoded.dictionary.to_pylist()]).take(encoded.indices)

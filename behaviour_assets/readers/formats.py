@@ -58,7 +58,14 @@ _SIGNS_OF_DATA = frozenset({"traceid", "spanid", "threadid", "testrunid", "spans
 @lru_cache(maxsize=1024)
 def reader_of(names: tuple[str, ...]) -> Reader | None:
     present = set(map(plain_name, names))
-    return next((format_.reader for format_ in FORMATS if not _lacking(format_, present)), None)
+    return next((format_.reader for format_ in FORMATS if not _lacking(format_, present, present)), None)
+
+
+def common_reader(every: set[str], some: set[str]) -> Reader | None:
+    """That of all records that have the fields in `every` and any of those in `some`, if they have the same one."""
+    least, most = set(map(plain_name, every)), set(map(plain_name, some))
+    first = next((format_ for format_ in FORMATS if not _lacking(format_, most, least)), None)
+    return first.reader if first and not _lacking(first, least, most) else None
 
 
 def looks_like_data(names: Iterable[str]) -> bool:
@@ -66,18 +73,24 @@ def looks_like_data(names: Iterable[str]) -> bool:
 
 
 def why_unknown(names: Iterable[str]) -> str:
-    present = set(map(plain_name, names))
-    near = [format_ for format_ in _PLAIN if not any(field.startswith("!") for field in _lacking(format_, present))]
-    nearest = max(near, key=lambda format_: len(format_.fields.split("!")[0].split()) - len(_lacking(format_, present)))
     if not looks_like_data(names):
         return "the fields are not those of any known format"
-    lacking = ", ".join(_lacking(nearest, present)).replace("|", " or ")
+    present = set(map(plain_name, names))
+    lacks = {format_: _lacking(format_, present, present) for format_ in _PLAIN}
+    near = [format_ for format_ in _PLAIN if not any(field.startswith("!") for field in lacks[format_])]
+    nearest = max(near, key=lambda format_: len(format_.fields.split("!")[0].split()) - len(lacks[format_]))
+    lacking = ", ".join(lacks[nearest]).replace("|", " or ")
     return f"the fields are not those of any known format; a plain table of {nearest.name} also needs {lacking}"
 
 
-def _lacking(format_: Format, present: set[str]) -> list[str]:
+def _lacking(format_: Format, present: set[str], suspected: set[str]) -> list[str]:
+    """The fields that it must have and are not `present`, and those that it must not have and are `suspected`."""
     return [
         field
         for field in format_.fields.split()
-        if present.isdisjoint(map(plain_name, field.lstrip("!").split("|"))) != field.startswith("!")
+        if (
+            plain_name(field[1:]) in suspected
+            if field.startswith("!")
+            else present.isdisjoint(map(plain_name, field.split("|")))
+        )
     ]

@@ -9,15 +9,15 @@ from behaviour_assets.model.settings.reading import ReadingSettings
 from behaviour_assets.readers import limits
 from behaviour_assets.readers.contract import Batch, Reject
 from behaviour_assets.readers.conventions import Conventions
+from behaviour_assets.readers.layouts import Pack
 from behaviour_assets.readers.otlp_json import Requests
 from behaviour_assets.readers.raw import RawSpans
-from behaviour_assets.readers.records import Inner, Origin, Place, Records, Refusal
+from behaviour_assets.readers.records import Inner, Origin, Place, Records, Refusal, Stretch
 from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import scores_on_spans
 from behaviour_assets.readers.spans import canonical_spans
 from behaviour_assets.readers.streams import count_lines
-from behaviour_assets.readers.timestamps import nanoseconds
-from behaviour_assets.readers.values import WRONG_FIELD, WRONG_SHAPE, Json
+from behaviour_assets.readers.values import NOT_UTF_8, WRONG_FIELD, WRONG_SHAPE, Json
 
 Reader = Callable[[Records, Conventions], Iterable[Inner | RawSpans | Rows | Refusal]]
 
@@ -25,10 +25,10 @@ Reader = Callable[[Records, Conventions], Iterable[Inner | RawSpans | Rows | Ref
 class Intake:
     def __init__(self, settings: ReadingSettings) -> None:
         self.conventions = Conventions(settings)
-        # OTLP's two readers add their spans to these directly.
         self.requests = Requests(self.conventions)
-        self.messages = RawSpans(self.conventions, read_times=nanoseconds)
+        """Standard OTLP/JSON is added to this directly."""
         self._rows: dict[Reader, tuple[list[Json], list[Place]]] = {}
+        self._packs: dict[Reader, tuple[list[Pack], list[Place]]] = {}
         self._blocks: dict[Reader, list[Records]] = {}
         self._pending_bytes = 0
         self._tables: dict[str, list[pa.Table]] = {}
@@ -41,16 +41,22 @@ class Intake:
         records.append(record)
         places.append(place)
 
+    def add_pack(self, reader: Reader, pack: Pack, stretch: Stretch) -> None:
+        packs, places = self._packs.setdefault(reader, ([], []))
+        packs.append(pack)
+        places += stretch.places(pack.rows)
+
     def add_block(self, reader: Reader, records: Records) -> None:
         if len(records):
             self._blocks.setdefault(reader, []).append(records)
 
     def reject(self, place: Place, cause: str) -> None:
-        origin, position = place
+        origin = place[0].origin if isinstance(place[0], Stretch) else place[0]
         url = origin.piece.file.url
         self._rejected[url] += 1
         if self._rejected[url] > limits.LISTED_REJECTS:
             return
+        position = place[0].lines()[place[1] or 0] if isinstance(place[0], Stretch) else place[1]
         if position is None:
             self._batch.rejects.append(Reject(url, None, cause))
         elif origin.unit != "line":
@@ -92,13 +98,14 @@ class Intake:
         return batch
 
     def _convert(self) -> None:
-        self._keep(_canonical([self.requests.take(), self.messages]))
-        self.messages = RawSpans(self.conventions, read_times=nanoseconds)
+        self._keep(_canonical([self.requests.take()]))
         for reader, (rows, places) in self._rows.items():
-            self._read(reader, Records.of(rows, places))
+            self.add_block(reader, Records.of(rows, places))
+        for reader, (packs, places) in self._packs.items():
+            self.add_block(reader, Records.of_packs(packs, places))
         for reader, blocks in self._blocks.items():
             self._read(reader, Records.joined(blocks))
-        self._rows, self._blocks, self._pending_bytes = {}, {}, 0
+        self._rows, self._packs, self._blocks, self._pending_bytes = {}, {}, {}, 0
 
     def _read(self, reader: Reader, records: Records) -> None:
         """A record with a list where its format has text, say, is found by halving, so that it blocks no other."""
@@ -106,9 +113,9 @@ class Intake:
             return
         try:
             results = list(_canonical(reader(records, self.conventions)))
-        except WRONG_SHAPE:
+        except WRONG_SHAPE as error:
             if len(records) == 1:
-                self.reject(records.places[0], WRONG_FIELD)
+                self.reject(records.places[0], NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else WRONG_FIELD)
                 return
             middle = len(records) // 2
             self._read(reader, records.take(range(middle)))

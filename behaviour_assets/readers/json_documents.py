@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from behaviour_assets.readers import limits
+from behaviour_assets.readers.layouts import FEWEST_BYTES, MOST_BYTES, Pack, decoder
 from behaviour_assets.readers.limits import UnreadableError
 from behaviour_assets.readers.streams import Stream
+from behaviour_assets.readers.values import NOT_UTF_8
 
 _BETWEEN = re.compile(rb"(?:[\s,\x00\x1e]++|\xef\xbb\xbf)*+")
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
@@ -31,6 +35,13 @@ class CutShort(NamedTuple):
     offset: int
 
 
+class Many(NamedTuple):
+    """Documents in a row that were decoded at once."""
+
+    pack: Pack
+    lines: Callable[[], list[int]]
+
+
 class Documents:
     """Gives each document's line, its size, and what `decode` made of it or why that failed."""
 
@@ -43,15 +54,52 @@ class Documents:
         self._line = 1
         self._in_array = False
         self._is_repaired = False
+        self.decode_many: Callable[[Callable[[Any], list[Any]]], Pack | None] | None = None
+        """Where set, it is offered a function that decodes many documents as a type, and gives None to decline."""
+        self._many_bytes = FEWEST_BYTES
+        self._singly_until = 0
 
     def __iter__(self) -> Iterator[tuple[int, int, Any]]:
         while self._to_next_document():
-            line, before = self._line, self._read - len(self._buffer) + self._at
+            line, before = self._line, self._offset()
+            if self._may_decode_many(self._at) and (many := self._many()):
+                yield line, self._offset() - before, many
+                continue
             yield from self._regular_items() if self._in_array else self._regular_documents()
-            if self._read - len(self._buffer) + self._at == before and (found := self._scan()) is not None:
-                yield line, self._read - len(self._buffer) + self._at - before, found
+            if self._offset() == before and (found := self._scan()) is not None:
+                yield line, self._offset() - before, found
         if self._in_array:
             yield self._line, 0, CutShort(0)
+
+    def _offset(self) -> int:
+        return self._read - len(self._buffer) + self._at
+
+    def _may_decode_many(self, at: int) -> bool:
+        return self.decode_many is not None and self._read - len(self._buffer) + at >= self._singly_until
+
+    def _many(self) -> Many | None:
+        """Runs grow while they decode. One that does not is read singly, which finds the fault and its line."""
+        if len(self._buffer) - self._at < self._many_bytes:
+            self._fill()
+        buffer, at, in_array = self._buffer, self._at, self._in_array
+        opening = self._opening() if in_array else b"\n{"
+        end = buffer.find(opening, at + self._many_bytes)
+        end = end if end > 0 else max(buffer.rfind(opening, at + 1), at)
+        text = buffer[at:end]
+        if end - at >= FEWEST_BYTES and self.decode_many:
+            text = b"[%b]" % text.rstrip().removesuffix(b",") if in_array else text
+            if pack := self.decode_many(partial(_decode_all, text, in_array)):
+                many = Many(pack, partial(_lines_of, text, in_array, self._line))
+                self._many_bytes = min(4 * self._many_bytes, MOST_BYTES)
+                self._move(end)
+                return many
+        self._singly_until = self._offset() + max(end - at, FEWEST_BYTES)
+        self._many_bytes = FEWEST_BYTES
+        return None
+
+    def _opening(self) -> bytes:
+        """An item up to its first key, with which the next item most likely begins too."""
+        return self._buffer[self._at : self._buffer.find(b":", self._at, self._at + 100) + 1]
 
     def _to_next_document(self) -> bool:
         while True:
@@ -83,12 +131,14 @@ class Documents:
             yield line, end - at, document
             line += buffer.count(b"\n", at, end) if is_pretty else 1
             at = min(end, len(buffer))
+            if self._may_decode_many(at):
+                break
         self._at, self._line = at, line
 
     def _regular_items(self) -> Iterator[tuple[int, int, Any]]:
         """Most items of an array end where the next begins with the same key."""
         buffer, view = self._buffer, memoryview(self._buffer)
-        opening = buffer[self._at : buffer.find(b":", self._at, self._at + 100) + 1]
+        opening = self._opening()
         while opening.startswith(b"{") and (following := buffer.find(opening, self._at + 1, self._at + _NEAR)) > 0:
             comma = buffer.rfind(b",", self._at, following)
             if comma < 0 or buffer[comma + 1 : following].strip():
@@ -99,6 +149,8 @@ class Documents:
                 return
             yield self._line, following - self._at, item
             self._move(following)
+            if self._may_decode_many(following):
+                return
 
     def _scan(self) -> Any:
         """Lets the parser find where the document ends. None means that it is to be tried again."""
@@ -123,7 +175,7 @@ class Documents:
         try:
             document = self._decode(memoryview(self._buffer)[self._at : end])
         except UnicodeError:
-            document = Fault("the text is not UTF-8")
+            document = Fault(NOT_UTF_8)
         except RecursionError:
             document = Fault("the JSON is nested too deeply")
         except msgspec.DecodeError:
@@ -184,7 +236,7 @@ class Documents:
         return fault
 
     def _move(self, position: int) -> None:
-        self._line += self._buffer.count(b"\n", self._at, position)
+        self._line += _line_ends(self._buffer, self._at, position)
         self._at = position
 
     def _fill(self) -> bool:
@@ -197,3 +249,23 @@ class Documents:
             self._at, self._is_repaired = kept, False
             self._read += len(block)
         return bool(block)
+
+
+def _line_ends(text: bytes, start: int, stop: int) -> int:
+    if stop - start < FEWEST_BYTES:
+        return text.count(b"\n", start, stop)
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8)[start:stop] == ord("\n")))  # many times faster
+
+
+def _decode_all(text: bytes, is_array: bool, type_: Any) -> list[Any]:
+    decoded: list[Any] = decoder(list[type_]).decode(text) if is_array else decoder(type_).decode_lines(text)
+    return decoded
+
+
+def _lines_of(text: bytes, is_array: bool, line: int) -> list[int]:
+    lines, start, end = [], 0, 0
+    for document in _decode_all(text, is_array, msgspec.Raw):
+        previous, start = start, text.index(b"{", end)
+        line, end = line + text.count(b"\n", previous, start), start + len(document)
+        lines.append(line)
+    return lines

@@ -6,12 +6,13 @@ from typing import Any
 
 import msgspec
 
-from behaviour_assets.readers import console, formats, limits, otlp_json
+from behaviour_assets.readers import console, formats, limits, otlp_json, otlp_variants
 from behaviour_assets.readers.contract import PASSED_OVER
 from behaviour_assets.readers.intake import Intake, Reader
-from behaviour_assets.readers.json_documents import CutShort, Documents, Fault
+from behaviour_assets.readers.json_documents import CutShort, Documents, Fault, Many
+from behaviour_assets.readers.layouts import Layout
 from behaviour_assets.readers.limits import UnreadableError
-from behaviour_assets.readers.records import Origin, Place
+from behaviour_assets.readers.records import Origin, Place, Stretch
 from behaviour_assets.readers.streams import Stream
 from behaviour_assets.readers.values import Json
 
@@ -40,7 +41,8 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
     """Yields the size of each document read. `message` numbers the stream where it is one frame of a file."""
     file = _JsonFile(origin, intake)
     known = fruitless = 0
-    for line, size, document in Documents(stream, partial(_decode, intake.requests)):
+    documents, layout = Documents(stream, partial(_decode, intake.requests)), Layout(formats.common_reader)
+    for line, size, document in documents:
         place = origin, message or line
         known, fruitless = file.known, 0 if file.known > known else fruitless + 1
         if fruitless > limits.FRUITLESS_LINES:
@@ -48,10 +50,15 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
             raise UnreadableError(limits.TOO_FRUITLESS)
         if type(document) is dict:
             file.add(document, place)
+            documents.decode_many = layout.pack if file.is_regular and not message else None
         elif isinstance(document, otlp_json.Request):
             file.known += 1
             intake.requests.add(document, place, size)
             size //= 6  # held as columns, it takes that much less room
+        elif isinstance(document, Many):
+            file.known += document.pack.rows
+            intake.add_pack(layout.accepted, document.pack, Stretch(origin, document.lines))
+            size //= 3
         elif isinstance(document, Fault):
             file.add_fault(document, place)
         elif not stream.damage:
@@ -79,6 +86,8 @@ class _JsonFile:
         self._origin = origin
         self._intake = intake
         self.known = 0
+        self.is_regular = False
+        """Whether the last document was a record, so that those after it are worth decoding at once."""
         self._is_console = False
         self._last_names: tuple[str, ...] = ()
         self._last_reader: Reader | None = None
@@ -88,6 +97,7 @@ class _JsonFile:
     def add(self, record: Json, place: Place, depth: int = 0) -> None:
         if (names := tuple(record)) != self._last_names:
             self._last_names, self._last_reader = names, formats.reader_of(names)
+            self.is_regular = not depth and self._last_reader not in (None, otlp_variants.read_requests)
             self._is_console |= self._last_reader is console.read_spans
         if self._last_reader:
             self.known += 1

@@ -1,17 +1,16 @@
 """Tags and metadata, with anything that could be content left out."""
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from behaviour_assets.model.tables import TEXT
-from behaviour_assets.readers.coded import Coded
+from behaviour_assets.readers.coded import Coded, each_combination
 from behaviour_assets.readers.conventions import CONVENTIONS
 from behaviour_assets.readers.limits import METADATA_CHARACTERS
-from behaviour_assets.readers.raw import Sparse
 from behaviour_assets.readers.values import Json, decoded, structure, text
 
 _CONTENT_KEYS = {row.key for row in CONVENTIONS if row.field in ("input", "output", "error_text")}
@@ -40,27 +39,14 @@ def tagged_value(key: str, tags: list[str]) -> str | None:
     return next((tag[len(key) + 1 :].strip() for tag in reversed(tags) if tag.startswith(starts)), None)
 
 
-def json_column(values: Sparse, rows: int) -> pa.Array:
-    if not values:
-        return pa.nulls(rows, TEXT)
-    return pa.array([_encode(value) if (value := values.get(row)) else None for row in range(rows)], TEXT)
-
-
-def kept_metadata(metadata: dict[int, Json], *contents: Coded) -> dict[int, dict[str, str]]:
+def metadata_column(metadata: Coded, *contents: Coded) -> pa.Array:
     """Short scalars under keys that name no content, unless they repeat words of the span's own input or output."""
-    allowed = set(filter(_may_keep, set().union(*metadata.values())))
-    kept = {}
-    for row, values in metadata.items():
-        kept[row] = {
-            key: spelled
-            for key, value in values.items()
-            if key in allowed
-            and (spelled := value if type(value) is str else text(value))
-            and len(spelled) <= METADATA_CHARACTERS
-            and spelled[0] not in "{["
-            and not (" " in spelled and _is_quoted(spelled, row, contents))
-        }
-    return kept
+    allowed = set(filter(_may_keep, set().union(*metadata.values)))
+    kept = metadata.map(partial(_short_scalars, allowed))
+    if (worded := kept.test(_sentences)).any():
+        own = (content.only(worded).distinct() for content in contents)
+        kept = each_combination(_without_quotes, worded, kept, *own).otherwise(kept)
+    return kept.map(lambda values: _encode(values) if values else None).array(TEXT)
 
 
 def tag_list(value: Any) -> list[str]:
@@ -78,8 +64,22 @@ def _may_keep(key: str) -> bool:
     return not _ENDS_IN_CONTENT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
 
 
-def _is_quoted(value: str, row: int, contents: tuple[Coded, ...]) -> bool:
-    if value.count(" ") + 1 < _WORDS_OF_A_SENTENCE:
-        return False
-    escaped = _encode(value)[1:-1]
-    return any(escaped in _encode_content(decoded(content.get(row))) for content in contents)
+def _short_scalars(allowed: set[str], values: Json) -> dict[str, str]:
+    return {
+        key: spelled
+        for key, value in values.items()
+        if key in allowed
+        and (spelled := value if type(value) is str else text(value))
+        and len(spelled) <= METADATA_CHARACTERS
+        and spelled[0] not in "{["
+    }
+
+
+def _sentences(values: dict[str, str]) -> list[str]:
+    return [value for value in values.values() if " " in value and value.count(" ") + 1 >= _WORDS_OF_A_SENTENCE]
+
+
+def _without_quotes(values: dict[str, str], *contents: Any) -> dict[str, str]:
+    spelled = [_encode_content(decoded(content)) for content in contents]
+    quoted = {value for value in _sentences(values) if any(_encode(value)[1:-1] in content for content in spelled)}
+    return {key: value for key, value in values.items() if value not in quoted}

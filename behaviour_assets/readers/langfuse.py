@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.records import Records, Refusal, first_of
@@ -21,6 +22,7 @@ _TRACE_KEYS = {
     "@input": "input",
     "@output": "output",
 }
+_DOTTED = ("resourceAttributes.", "attributes.")
 
 
 def read_downloads(downloads: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
@@ -35,15 +37,15 @@ def read_downloads(downloads: Records, conventions: Conventions) -> Iterator[Raw
 def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:
     raw = RawSpans.of_trace_records(traces, conventions)
     _put_trace_fields(raw, traces)
-    raw.attributes.put_columns({"@version": traces.get("version")})
+    raw.attributes.put_columns({"@version": traces.column("version")})
     yield raw
     # A list of traces names its observations and scores by id only.
-    observations, of_trace = traces.nested(map(_objects, traces.get("observations")))
+    observations, of_trace = traces.nested("observations", listing=_objects)
     if len(observations):
         spans = _observations(observations, conventions, has_trace_fields=True)
         spans.inherit(raw, of_trace, "langfuse.release", "@project")
         yield spans
-    yield from read_scores(traces.nested(map(_objects, traces.get("scores")))[0], conventions)
+    yield from read_scores(traces.nested("scores", listing=_objects)[0], conventions)
 
 
 def read_observations(observations: Records, conventions: Conventions) -> Iterator[RawSpans]:
@@ -88,18 +90,18 @@ def _objects(items: Any) -> list[Json]:
 
 
 def _observations(observations: Records, conventions: Conventions, *, has_trace_fields: bool) -> RawSpans:
-    get = observations.get
+    get = observations.column
     raw = RawSpans.of(observations, conventions, get("trace_id"), get("id"), get("parent_observation_id"))
-    _put_trace_fields(raw, observations)
+    metadata = _put_trace_fields(raw, observations)
     columns = {
-        "@kind": _kinds(get("type"), raw),
+        "@kind": _kinds(get("type"), metadata),
         "@model": get("model", "provided_model_name"),
         "langfuse.observation.level": get("level"),
         "@error_text": get("status_message"),
-        "@usage": first_of(_filled(get("usage_details")), _filled(get("usage"))),
+        "@usage": get("usage_details").filled().otherwise(get("usage").filled()),
         "@input_tokens": without_zeros(get("input_usage", "prompt_tokens")),
         "@output_tokens": without_zeros(get("output_usage", "completion_tokens")),
-        "@costs": _filled(get("cost_details")),
+        "@costs": get("cost_details").filled(),
         "@cost": without_zeros(get("total_cost", "calculated_total_cost")),
         "@input_cost": without_zeros(get("input_cost", "calculated_input_cost")),
         "@output_cost": without_zeros(get("output_cost", "calculated_output_cost")),
@@ -108,31 +110,23 @@ def _observations(observations: Records, conventions: Conventions, *, has_trace_
     return raw
 
 
-def _kinds(types: Values, raw: RawSpans) -> Values:
+def _kinds(types: Coded, metadata: Coded) -> Coded:
     """Older exports type LangChain's tool runs as plain spans. Only they carry a colour and their inputs."""
-    kinds = list(types)
-    for row, metadata in raw.attributes.unpacked("@metadata").items():
-        if "color" in metadata and kinds[row] == "SPAN" and ("inputs" in metadata or "tool_call_id" in metadata):
-            kinds[row] = "TOOL"
-    return kinds
+    is_tool = metadata.test(lambda given: "color" in given and ("inputs" in given or "tool_call_id" in given))
+    return Coded.same("TOOL", types.only(is_tool).test(lambda type_: type_ == "SPAN")).otherwise(types)
 
 
-def _filled(objects: Values) -> Values:
-    return [None if not given or given == "{}" else given for given in objects]
-
-
-def _put_trace_fields(raw: RawSpans, records: Records) -> None:
+def _put_trace_fields(raw: RawSpans, records: Records) -> Coded:
     """What came in through OpenTelemetry keeps its attributes in the metadata, nested or with dotted keys."""
-    metadata = [mapping(given) for given in records.get("metadata")]
-    keys = set().union(*metadata)
-    dotted = [key for key in sorted(keys) if key.startswith(("attributes.", "resourceAttributes."))]
-    for key in dotted:
-        raw.attributes.put_columns({key.partition(".")[2]: [given.get(key) for given in metadata]})
-    if "attributes" in keys:
-        raw.attributes.put_each(mapping(given.get("attributes")) for given in metadata)
-    if "resourceAttributes" in keys:
-        raw.add_resources(mapping(given.get("resourceAttributes")) for given in metadata)
-    raw.attributes.put_columns({key: records.get(name) for key, name in _TRACE_KEYS.items()})
-    raw.attributes.put_columns(
-        {"@metadata": [given or None for given in metadata], "@project": records.get("project_id")}
-    )
+    metadata = records.objects("metadata").used()
+    if any(key.startswith(_DOTTED) for key in set().union(*metadata.values)):
+        raw.attributes.put_objects(metadata.map(_undotted))
+    raw.attributes.put_objects(metadata.key("attributes"))
+    raw.add_resources(metadata.key("resourceAttributes").merged().objects())
+    raw.attributes.put_columns({key: records.column(name) for key, name in _TRACE_KEYS.items()})
+    raw.attributes.put_columns({"@metadata": metadata, "@project": records.column("project_id")})
+    return metadata
+
+
+def _undotted(metadata: Json) -> Json:
+    return {key.partition(".")[2]: metadata[key] for key in sorted(metadata) if key.startswith(_DOTTED)}

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+from behaviour_assets.analysis.arrays import Flags
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.raw import RawSpans
-from behaviour_assets.readers.records import Inner, Records, Refusal, first_of
+from behaviour_assets.readers.records import Inner, Records, Refusal
 from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import canonical_scores
 from behaviour_assets.readers.usage import without_zeros
-from behaviour_assets.readers.values import Json, Values, listed, mapping
+from behaviour_assets.readers.values import Json, listed, mapping
 
 _START_IN_ORDER = re.compile(r"(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{1,9})Z")
 _USAGE_PLACES = (
@@ -24,40 +27,37 @@ _MODEL_PLACES = (("llm_output", "model_name"), ("model",))
 
 def read_runs(runs: Records, conventions: Conventions) -> Iterator[Inner | RawSpans | Rows | Refusal]:
     """A run may come in two records, one for its start and one for its end."""
-    get = runs.get
-    parents = first_of(
-        get("parent_run_id"), [(listed(ids) or [None])[-1] if ids else None for ids in get("parent_run_ids")]
-    )
-    own_if_root = [None if parent else run for run, parent in zip(get("id"), parents, strict=True)]
-    orders = zip(get("start_time"), get("dotted_order"), strict=True)
-    raw = RawSpans.of(runs, conventions, first_of(get("trace_id"), own_if_root), get("id"), parents)
-    raw.starts = [start or _start_in(order) for start, order in orders]
-    kinds = [kind.lower() if kind else None for kind in get("run_type")]
-    metadata = first_of([mapping(extra).get("metadata") if extra else None for extra in get("extra")], get("metadata"))
-    for row, (error, status) in enumerate(zip(get("error"), get("status"), strict=True)):
-        if error or status in ("error", "ERROR"):
-            raw.add_failure(row, error)
+    get = runs.column
+    parents = get("parent_run_id").otherwise(get("parent_run_ids").map(lambda ids: (listed(ids) or [None])[-1]))
+    traces = get("trace_id").otherwise(get("id").only(~parents.present))
+    raw = RawSpans.of(runs, conventions, traces, get("id"), parents)
+    starts = get("start_time")
+    raw.starts = starts.otherwise(get("dotted_order").only(~starts.present).map(_start_in)).spread()
+    kinds = get("run_type").map(str.lower)
+    metadata = runs.objects("extra").key("metadata").otherwise(get("metadata")).objects()
+    failed = get("error").test(bool) | get("status").test(lambda status: status in ("error", "ERROR"))
+    raw.add_failures(failed, get("error"))
     raw.attributes.put_columns(
         {
             "@kind": kinds,
-            "@is_update": [True if kind is None else None for kind in kinds],
+            "@is_update": Coded.same(True, ~kinds.present),
             "@project": get("session_name", "project_name", "session_id", "project_id"),
             "@thread_id": get("thread_id"),
-            "@experiment": [True if example else None for example in get("reference_example_id")],
+            "@experiment": Coded.same(True, get("reference_example_id").present),
             "@tags": get("tags"),
             "@metadata": metadata,
             # With `hide_inputs` every run has {}. A LangChain tool with no arguments has {"input": "{}"}.
-            "@input": [None if given == "{}" else given or None for given in get("inputs")],
+            "@input": get("inputs").filled(),
             "@output": get("outputs"),
             "@cost": without_zeros(get("total_cost")),
             "@input_cost": without_zeros(get("prompt_cost")),
             "@output_cost": without_zeros(get("completion_cost")),
         }
     )
-    _put_usage(raw, runs, kinds, metadata)
+    _put_usage(raw, runs, ~kinds.test(lambda kind: kind != "llm"), metadata)
     yield raw
     yield from _averaged_feedback(runs, raw)
-    yield Inner(read_runs, runs.nested(listed(some) if some else None for some in get("child_runs"))[0])
+    yield Inner(read_runs, runs.nested("child_runs", listing=listed)[0])
 
 
 def read_feedback(feedback: Records, _: Conventions) -> Iterator[Rows | Refusal]:
@@ -82,25 +82,26 @@ def read_feedback(feedback: Records, _: Conventions) -> Iterator[Rows | Refusal]
     )
 
 
-def _put_usage(raw: RawSpans, runs: Records, kinds: Values, metadata: Values) -> None:
+def _put_usage(raw: RawSpans, runs: Records, may_be_model: Flags, metadata: Coded) -> None:
     """The server lifts usage out of a model's reply. What the SDK sent still has it inside."""
-    lifted = zip(*map(runs.get, ("prompt_tokens", "completion_tokens", "prompt_token_details")), strict=True)
-    for row, ((prompt, completion, details), kind, outputs) in enumerate(
-        zip(lifted, kinds, runs.get("outputs"), strict=True)
-    ):
-        if prompt not in (None, 0, "0", "") or completion not in (None, 0, "0", ""):
-            usage = {"prompt_tokens": prompt, "completion_tokens": completion, "input_token_details": mapping(details)}
-            raw.attributes.put(row, {"@usage": usage})
-        elif kind in ("llm", None):
-            reply = mapping(outputs)
-            if usage := mapping(metadata[row]).get("usage_metadata") or _found(reply, _USAGE_PLACES):
-                costs = {key: value for key, value in mapping(usage).items() if key.endswith("_cost")}
-                raw.attributes.put(
-                    row, {"@usage": usage, "@costs": costs or None, "@model": _found(reply, _MODEL_PLACES)}
-                )
+    prompt, completion = runs.column("prompt_tokens"), runs.column("completion_tokens")
+    is_lifted = without_zeros(prompt).present | without_zeros(completion).present
+    details = runs.objects("prompt_token_details").only(is_lifted)
+    replies = runs.column("outputs").only(may_be_model & ~is_lifted).objects()
+    stated = metadata.only(may_be_model & ~is_lifted).key("usage_metadata").filled()
+    usage = stated.otherwise(replies.map(partial(_found, _USAGE_PLACES))).objects()
+    raw.attributes.put_columns(
+        {
+            "@input_tokens": prompt.only(is_lifted),
+            "@output_tokens": completion.only(is_lifted),
+            "@usage": details.map(lambda given: {"input_token_details": given}).otherwise(usage),
+            "@costs": usage.map(lambda given: {key: given[key] for key in given if key.endswith("_cost")} or None),
+            "@model": replies.only(usage.present).map(partial(_found, _MODEL_PLACES)),
+        }
+    )
 
 
-def _found(reply: Json, places: tuple[tuple[str | int, ...], ...]) -> Any:
+def _found(places: tuple[tuple[str | int, ...], ...], reply: Json) -> Any:
     for place in places:
         value: Any = reply
         try:
@@ -113,8 +114,8 @@ def _found(reply: Json, places: tuple[tuple[str | int, ...], ...]) -> Any:
     return None
 
 
-def _start_in(dotted_order: str | None) -> str | None:
-    match = _START_IN_ORDER.match((dotted_order or "").rpartition(".")[2])
+def _start_in(dotted_order: str) -> str | None:
+    match = _START_IN_ORDER.match(dotted_order.rpartition(".")[2])
     return "{}-{}-{}T{}:{}:{}.{}".format(*match.groups()) if match else None
 
 
@@ -124,18 +125,20 @@ def _averaged_feedback(runs: Records, raw: RawSpans) -> Iterator[Rows | Refusal]
         return
     found = [
         (row, name, mapping(figures).get("avg"))
-        for row, stats in enumerate(runs.get("feedback_stats"))
-        if stats
-        for name, figures in mapping(stats).items()
+        for row, stats in runs.objects("feedback_stats").items()
+        for name, figures in stats.items()
         if mapping(figures).get("avg") is not None
     ]
-    rows = [row for row, _, _ in found]
+    if not found:
+        return
+    rows, names, values = zip(*found, strict=True)
+    traces, spans, parents, starts, ends = raw.identities()
     yield from canonical_scores(
         [raw.places[row] for row in rows],
-        score_id=[f"langsmith/{raw.span_ids[row]}/{name}" for row, name, _ in found],
-        name=[name for _, name, _ in found],
-        value=[value for _, _, value in found],
-        time=[raw.ends[row] or raw.starts[row] for row in rows],
-        trace_id=[raw.trace_ids[row] for row in rows],
-        span_id=[raw.span_ids[row] if raw.parent_ids[row] else None for row in rows],
+        score_id=[f"langsmith/{spans[row]}/{name}" for row, name in zip(rows, names, strict=True)],
+        name=list(names),
+        value=list(values),
+        time=[ends[row] or starts[row] for row in rows],
+        trace_id=[traces[row] for row in rows],
+        span_id=[spans[row] if parents[row] else None for row in rows],
     )

@@ -61,7 +61,7 @@ class _Entries(NamedTuple):
         attributes = list(chain.from_iterable(lists))
         keys, values = [attribute.key for attribute in attributes], [attribute.value for attribute in attributes]
         plain = [value.string_value or value.int_value or value.double_value or _value(value) for value in values]
-        return cls(rows, codes, pa.array(keys, TEXT), _as_text(plain))
+        return cls(rows, codes, pa.array(keys, TEXT), as_text(plain))
 
 
 class AttributeLists:
@@ -170,7 +170,7 @@ def _ranges(firsts: Integers, sizes: Integers) -> Integers:
     return np.asarray(np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes))
 
 
-def _as_text(values: Sequence[Any]) -> pa.Array:
+def as_text(values: Sequence[Any]) -> pa.Array:
     try:
         return pa.array(values, TEXT)
     except pa.ArrowTypeError:

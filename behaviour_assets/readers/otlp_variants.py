@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.raw import EVALUATION_EVENT, READ_EVENTS, RawSpans
 from behaviour_assets.readers.records import Inner, Records, Refusal, first_of
@@ -17,36 +18,33 @@ _INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 def read_requests(requests: Records, _conventions: Conventions) -> Iterator[Inner]:
     """Snake-case names, JavaScript's ids and integers, and attributes as a plain map."""
-    groups, _ = requests.nested(requests.get("resource_spans", "batches"))
-    scopes, group_of = groups.nested(groups.get("scope_spans", "instrumentation_library_spans"))
-    spans, scope_of = scopes.nested(scopes.get("spans"))
-    resources = [{"attributes": attribute_map((given or {}).get("attributes"))} for given in groups.get("resource")]
-    yield Inner(read_spans, spans.with_column("resource", [resources[group_of[scope]] for scope in scope_of]))
+    groups, _ = requests.nested("resource_spans", "batches")
+    scopes, group_of = groups.nested("scope_spans", "instrumentation_library_spans")
+    spans, scope_of = scopes.nested("spans")
+    yield Inner(read_spans, spans.with_columns({"resource": groups.column("resource").take(group_of[scope_of])}))
 
 
 def read_spans(spans: Records, conventions: Conventions) -> Iterator[RawSpans]:
     """Also spans with no request around them, as Phoenix's API lists them."""
     raw = flat_spans(spans, conventions)
-    raw.add_resources(attribute_map(mapping(resource).get("attributes")) for resource in spans.get("resource"))
+    raw.add_resources(spans.objects("resource").key("attributes").objects(attribute_map))
     yield raw
 
 
 def flat_spans(spans: Records, conventions: Conventions) -> RawSpans:
     """Span objects as OTLP lays them out, however they are spelled."""
-    raw = RawSpans.of(
-        spans, conventions, _ids(spans.get("trace_id")), _ids(spans.get("span_id")), _ids(spans.get("parent_span_id"))
-    )
+    raw = RawSpans.of(spans, conventions, *(_ids(spans.column(f"{of}_id")) for of in ("trace", "span", "parent_span")))
     raw.starts, raw.ends = _integers(raw.starts), _integers(raw.ends)
     raw.read_times = nanoseconds
-    raw.attributes.put_each(map(attribute_map, spans.get("attributes")))
-    raw.add_statuses(spans.get("status"))
-    add_events(raw, spans.get("events"))
+    raw.attributes.put_objects(spans.column("attributes"), attribute_map)
+    raw.add_statuses(spans.column("status"))
+    add_events(raw, spans.column("events"))
     return raw
 
 
-def add_events(raw: RawSpans, events: Any) -> None:
-    for row, some in enumerate(events):
-        for event in listed(some) if some else ():
+def add_events(raw: RawSpans, events: Coded) -> None:
+    for row, some in events.map(lambda given: (given and listed(given)) or None).items():
+        for event in some:
             if event.get("name") in READ_EVENTS:
                 time = event.get("timeUnixNano") or event.get("time_unix_nano") or event.get("timestamp")
                 raw.add_event(row, event["name"], _integer(time), attribute_map(event.get("attributes")))
@@ -54,9 +52,9 @@ def add_events(raw: RawSpans, events: Any) -> None:
 
 def read_logs(requests: Records, _: Conventions) -> Iterator[Rows | Refusal]:
     """Evaluation events that were sent as log records. Other logs hold nothing that is counted."""
-    groups = requests.nested(requests.get("resource_logs"))[0]
-    scopes = groups.nested(groups.get("scope_logs"))[0]
-    logs = scopes.nested(scopes.get("log_records"))[0]
+    groups = requests.nested("resource_logs")[0]
+    scopes = groups.nested("scope_logs")[0]
+    logs = scopes.nested("log_records")[0]
     times = first_of(
         [_integer(time) if time != "0" else None for time in logs.get("time_unix_nano")],
         _integers(logs.get("observed_time_unix_nano")),
@@ -65,8 +63,8 @@ def read_logs(requests: Records, _: Conventions) -> Iterator[Rows | Refusal]:
         logs.get("event_name"),
         logs.get("attributes"),
         times,
-        _ids(logs.get("trace_id")),
-        _ids(logs.get("span_id")),
+        _ids(logs.column("trace_id")).by_row(),
+        _ids(logs.column("span_id")).by_row(),
     )
     places, scores = [], []
     for place, name, attributes, *rest in zip(logs.places, *columns, strict=True):
@@ -110,11 +108,11 @@ def _integer(value: Any) -> Any:
 
 
 def _integers(values: Values) -> Values:
-    return [_integer(value) if type(value) is dict else value for value in values]
+    return list(map(_integer, values)) if isinstance(values, list) and dict in set(map(type, values)) else values
 
 
-def _ids(values: Values) -> Values:
-    return [_bytes_id(value) if isinstance(value, list | dict) else value for value in values]
+def _ids(column: Coded) -> Coded:
+    return column if column.is_text else column.map(lambda id_: _bytes_id(id_) if isinstance(id_, list | dict) else id_)
 
 
 def _bytes_id(value: Any) -> str:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviour_assets.analysis import arrays
 from behaviour_assets.model.inputs import EXPECTED_TURNS, RECEIPTS, SAMPLING_DECISIONS, SCORE_KINDS, SPAN_KINDS
 from behaviour_assets.model.tables import FLAG, TEXT, Table
 from behaviour_assets.readers.conventions import KIND_OF_WORD, Conventions
@@ -13,7 +15,7 @@ from behaviour_assets.readers.records import Records, Refusal, plain_name
 from behaviour_assets.readers.rows import Rows, checked
 from behaviour_assets.readers.scores import canonical_scores, verdict
 from behaviour_assets.readers.timestamps import times
-from behaviour_assets.readers.values import Values, amounts, counts, flags, ids, numbers, rows_of, text, texts
+from behaviour_assets.readers.values import Values, amounts, as_list, counts, flags, ids, numbers, rows_of, texts
 
 COUNT_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 AMOUNT_COLUMNS = ("cost", "input_cost", "output_cost")
@@ -36,31 +38,32 @@ def read_spans(rows: Records, conventions: Conventions) -> Iterator[RawSpans | R
         ),
     }
     faults = _faults(rows, checks)
-    backwards = pc.less(times(rows.get("end")), times(rows.get("start")))
+    backwards = pc.less(times(rows.column("end").spread()), times(rows.column("start").spread()))
     faults |= dict.fromkeys(rows_of(backwards), "end is before start")
     yield from (Refusal(rows.places[row], cause) for row, cause in faults.items())
-    rows = _without(rows, faults)
-    raw = RawSpans.of(
-        rows, conventions, rows.get("trace_id"), rows.get("span_id"), rows.get("parent_id", "parent_span_id")
-    )
+    rows = rows.without(faults)
+    get = rows.column
+    raw = RawSpans.of(rows, conventions, get("trace_id"), get("span_id"), get("parent_id", "parent_span_id"))
     known = (*_OTHER_SPAN_COLUMNS.split(), *COUNT_COLUMNS, *AMOUNT_COLUMNS, "kind")
-    raw.attributes.put_columns({f"@{name}": rows.get(name) for name in known if rows.has(name)})
-    for name in rows.columns:
+    raw.attributes.put_columns({f"@{name}": get(name) for name in known if rows.has(name)})
+    for name in rows.names:
         if plain_name(name).startswith("metadata."):
             # A header whose letter case was changed no longer tells that of the key.
             key = (name if name.startswith("metadata") else name.lower()).partition(".")[2].strip()
-            raw.attributes.put_columns({f"metadata.{key}": rows.columns[name]})
+            raw.attributes.put_columns({f"metadata.{key}": rows[name]})
         elif name != "metadata" and conventions.wants(name):
-            raw.attributes.put_columns({name: rows.columns[name]})
-    for row, error in enumerate(rows.get("error")):
-        if error and str(error).strip().lower() not in _NO_ERROR:
-            raw.add_failure(row, text(error))
+            raw.attributes.put_columns({name: rows[name]})
+    failed = get("error").test(lambda error: error and str(error).strip().lower() not in _NO_ERROR)
+    raw.add_failures(failed, get("error"))
     yield raw
 
 
 def read_scores(rows: Records, _: Conventions) -> Iterator[Rows | Refusal]:
     checks: dict[str, Check] = {
-        "value": (lambda values: pc.coalesce(numbers(values), numbers(list(map(verdict, values)))), "a number"),
+        "value": (
+            lambda values: pc.coalesce(numbers(values), numbers(list(map(verdict, as_list(values))))),
+            "a number",
+        ),
         "passed": (flags, "true or false"),
         "kind": (lambda kinds: _one_of(kinds, SCORE_KINDS), " or ".join(SCORE_KINDS)),
     }
@@ -68,7 +71,7 @@ def read_scores(rows: Records, _: Conventions) -> Iterator[Rows | Refusal]:
     empty = pc.and_(texts(rows.get("value")).is_null(), texts(rows.get("passed")).is_null())
     faults = dict.fromkeys(rows_of(empty), "value is missing") | faults
     yield from (Refusal(rows.places[row], cause) for row, cause in faults.items())
-    rows = _without(rows, faults)
+    rows = rows.without(faults)
     names = ("project", "name", "value", "passed", "time", "trace_id", "span_id", "thread_id", "test_run_id")
     yield from canonical_scores(
         rows.places,
@@ -111,15 +114,8 @@ def _faults(rows: Records, checks: dict[str, Check]) -> dict[int, str]:
     faults: dict[int, str] = {}
     for name, (typed, wanted) in checks.items():
         if rows.has(name):
-            values = rows.get(name)
-            unread = rows_of(typed(values).is_null())
-            faults |= {row: f"{name} is not {wanted}" for row in unread if _is_given(values[row])}
+            column = rows.column(name)
+            unread = column.only(arrays.flags(typed(column.spread()).is_null()))
+            is_given = unread.test(lambda value: value == value)  # a data frame writes NaN for none
+            faults |= dict.fromkeys(np.flatnonzero(is_given).tolist(), f"{name} is not {wanted}")
     return faults
-
-
-def _is_given(value: object) -> bool:
-    return value is not None and value != "" and value == value  # a data frame writes NaN for none
-
-
-def _without(rows: Records, faults: dict[int, str]) -> Records:
-    return rows.take([row for row in range(len(rows)) if row not in faults]) if faults else rows

@@ -1,35 +1,45 @@
 """Spans as a format gives them, before any convention is applied."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Integers, encode, flags
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, encode, flags, run_starts
 from behaviour_assets.readers.coded import Coded
-from behaviour_assets.readers.conventions import EVALUATION_PREFIXES, METADATA_PREFIXES, Conventions
+from behaviour_assets.readers.conventions import Conventions
+from behaviour_assets.readers.layouts import column_of, names_in, unpacked
 from behaviour_assets.readers.records import Place, Records
 from behaviour_assets.readers.timestamps import times
-from behaviour_assets.readers.values import Json, Values
+from behaviour_assets.readers.values import Json, Values, as_list, mapping
 
 Column: TypeAlias = list[Any] | pa.Array
 Sparse = dict[int, Any]
 """A column that holds only the rows that have a value."""
 
+_FEW_KEYS = 40
+"""With more, each span has only a small part of them, and a struct of them all is mostly waste."""
+_RARE = 20
+"""A key that fewer than one row in so many have is kept sparse, since there is no bound on the number of such keys."""
+
 
 class Attributes(dict[str, Sparse | None]):
-    """A column per attribute key. A key that no convention reads has None, so that its content is never held."""
+    """A column per attribute key. A key that no convention reads has None, so that its content is never held.
+
+    What is put later wins.
+    """
 
     def __init__(self, conventions: Conventions) -> None:
-        self._wants = conventions.wants
+        self._conventions = conventions
         self.coded: dict[str, Coded] = {}
 
     def __missing__(self, key: str) -> Sparse | None:
-        column = self[key] = {} if self._wants(key) else None
+        column = self[key] = {} if self._conventions.wants(key) else None
         return column
 
     def put(self, row: int, values: Json) -> None:
@@ -37,6 +47,28 @@ class Attributes(dict[str, Sparse | None]):
             column = self[key]
             if column is not None and value is not None:
                 column[row] = value
+
+    def put_columns(self, columns: dict[str, Coded]) -> None:
+        for key, column in columns.items():
+            if self._conventions.wants(key) and column.present.any():
+                earlier = self.column(key, len(column.codes))
+                self.coded[key], self[key] = column.otherwise(earlier) if earlier else column, {}
+
+    def put_objects(self, objects: Coded, convert: Callable[[Any], Json] = mapping) -> None:
+        """Each row's object holds its attributes. `convert` is for what is not an object yet."""
+        objects = objects.hashed()
+        if objects.is_undecoded and (found := unpacked(objects.values, most_fields=_FEW_KEYS)):
+            keys = filter(self._conventions.wants, names_in(found[0]))
+            self.put_columns({key: column_of(found[0], key).take(objects.codes) for key in keys})
+            return
+        objects = objects.objects(convert).used()
+        counts = Counter(chain.from_iterable(objects.values))
+        wanted = list(filter(self._conventions.wants, counts))
+        rare = {key for key in wanted if counts[key] * _RARE < len(objects.values)}
+        self.put_columns({key: objects.key(key) for key in wanted if key not in rare})
+        if rare:
+            for row, values in objects.only(~objects.test(rare.isdisjoint)).items():
+                self.put(row, {key: value for key, value in values.items() if key in rare})
 
     def put_long(self, count: int, rows: Integers, codes: Integers, keys: pa.Array, values: pa.Array) -> None:
         """From one entry per attribute of `count` spans: its row and its place in `keys` and `values`."""
@@ -47,10 +79,10 @@ class Attributes(dict[str, Sparse | None]):
         places = np.empty(len(keys), np.int64)
         groups = zip(names.to_pylist(), _by_code(key_codes), _by_code(key_codes[codes]), strict=False)
         for key, own_values, entries in groups:
-            if self._wants(key) and len(entries):
+            if self._conventions.wants(key) and len(entries):
                 places[own_values] = np.arange(len(own_values))
                 held, given = places[codes[entries]], values.take(own_values)
-                if key in self or key.startswith((*METADATA_PREFIXES, *EVALUATION_PREFIXES)):
+                if len(entries) * _RARE < count:
                     pairs = zip(rows[entries].tolist(), given.take(held).to_pylist(), strict=True)
                     self[key] = dict(pairs) | (self.get(key) or {})
                 else:
@@ -58,20 +90,10 @@ class Attributes(dict[str, Sparse | None]):
                     self.coded[key].codes[rows[entries]] = held
 
     def column(self, key: str, count: int) -> Coded | None:
-        return Coded.of_sparse(sparse, count) if (sparse := self.get(key)) else self.coded.get(key)
-
-    def unpacked(self, key: str) -> Sparse:
-        return dict(self.coded[key].items()) if key in self.coded else self.get(key) or {}
-
-    def put_each(self, objects: Iterable[Json]) -> None:
-        for row, values in enumerate(objects):
-            if values:
-                self.put(row, values)
-
-    def put_columns(self, columns: dict[str, Values]) -> None:
-        for key, values in columns.items():
-            if (column := self[key]) is not None and values.count(None) < len(values):
-                column.update({row: value for row, value in enumerate(values) if value is not None and value != ""})
+        if not (sparse := self.get(key)):
+            return self.coded.get(key)
+        column = Coded.of_sparse(sparse, count)
+        return column.otherwise(self.coded[key]) if key in self.coded else column
 
 
 def _by_code(codes: np.ndarray) -> list[Integers]:
@@ -105,50 +127,60 @@ class RawSpans:
 
     @classmethod
     def of(
-        cls, records: Records, conventions: Conventions, trace_ids: Values, span_ids: Values, parent_ids: Values
+        cls, records: Records, conventions: Conventions, trace_ids: Coded, span_ids: Coded, parent_ids: Coded
     ) -> "RawSpans":
         """Formats differ in how they name ids, and hardly at all in how they name the rest."""
-        starts = records.get("start_time_unix_nano", "start", "start_time")
-        ends = records.get("end_time_unix_nano", "end", "end_time")
-        columns: tuple[Any, ...] = trace_ids, span_ids, parent_ids, records.get("name"), starts, ends
-        return cls(conventions, list(records.places), *columns)
+        starts = records.column("start_time_unix_nano", "start", "start_time")
+        ends = records.column("end_time_unix_nano", "end", "end_time")
+        columns = trace_ids, span_ids, parent_ids, records.column("name"), starts, ends
+        spread: list[Any] = [column.spread() for column in columns]
+        return cls(conventions, list(records.places), *spread)
 
     @classmethod
     def of_trace_records(cls, traces: Records, conventions: Conventions) -> "RawSpans":
-        nothing, starts = [None] * len(traces), traces.get("start_time", "timestamp")
-        raw = cls.of(traces, conventions, traces.get("id"), nothing, nothing)
-        raw.starts, raw.of_traces = list(starts), True
+        nothing = Coded.empty(len(traces))
+        raw = cls.of(traces, conventions, traces.column("id"), nothing, nothing)
+        raw.starts, raw.of_traces = traces.column("start_time", "timestamp").spread(), True
         return raw
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def inherit(self, traces: "RawSpans", trace_rows: list[int], *keys: str) -> None:
+    def identities(self) -> list[Sequence[Any]]:
+        """The ids of the traces, spans and parents, the starts and the ends, as they were given."""
+        return list(map(as_list, (self.trace_ids, self.span_ids, self.parent_ids, self.starts, self.ends)))
+
+    def inherit(self, traces: "RawSpans", trace_rows: Integers, *keys: str) -> None:
         """Gives each span these attributes of its trace, and its trace's id, where it has none of its own."""
-        self.trace_ids = [own or traces.trace_ids[of] for own, of in zip(self.trace_ids, trace_rows, strict=True)]
+        self.trace_ids = Coded.of(self.trace_ids).otherwise(Coded.of(traces.trace_ids).take(trace_rows)).spread()
         for key in keys:
-            if given := traces.attributes[key]:
-                inherited = {row: given[of] for row, of in enumerate(trace_rows) if of in given}
-                self.attributes[key] = inherited | (self.attributes[key] or {})
+            if given := traces.attributes.column(key, len(traces)):
+                own = self.attributes.coded.get(key, Coded.empty(len(self)))
+                self.attributes.coded[key] = own.otherwise(given.take(trace_rows))
 
     def add_resource(self, values: Json, spans: int) -> None:
         """The resource of the next `spans` spans."""
         self.resources.put(len(self.resource_spans), values)
         self.resource_spans.append(spans)
 
-    def add_resources(self, resources: Iterable[Json]) -> None:
-        """One for each span. Neighbours mostly have the same."""
-        for values, same in groupby(resources):
-            self.add_resource(values, len(list(same)))
+    def add_resources(self, resources: Coded) -> None:
+        """The attributes of each span's resource. Neighbours mostly have the same."""
+        firsts = np.flatnonzero(run_starts(resources.codes))
+        self.resources.put_objects(resources.take(firsts))
+        self.resource_spans = np.diff(firsts, append=len(self)).tolist()
 
     def add_failure(self, row: int, message: Any) -> None:
         self.attributes.put(row, {"@error": True, "@error_text": message or None})
 
-    def add_statuses(self, statuses: Values) -> None:
+    def add_failures(self, failed: Flags, messages: Coded) -> None:
+        self.attributes.put_columns({"@error": Coded.same(True, failed), "@error_text": messages.only(failed)})
+
+    def add_statuses(self, statuses: Coded) -> None:
         """OpenTelemetry's status objects, under the names that its SDKs and OTLP give their parts."""
-        for row, status in enumerate(statuses):
-            if status and is_error(status.get("code") or status.get("status_code")):
-                self.add_failure(row, status.get("message") or status.get("description"))
+        statuses = statuses.only(statuses.test(bool)).distinct()
+        failed = statuses.key("code").otherwise(statuses.key("status_code")).test(is_error)
+        statuses = statuses.only(failed).distinct()
+        self.add_failures(failed, statuses.key("message").otherwise(statuses.key("description")))
 
     def add_event(self, row: int, name: Any, time: Any, values: Json) -> None:
         if name == "exception":

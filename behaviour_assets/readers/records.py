@@ -1,14 +1,18 @@
 """Flat records of one format, from JSON, CSV or Parquet alike, read a column at a time."""
 
-from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import repeat
-from typing import Any, NamedTuple, Self
+from functools import lru_cache, partial
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from behaviour_assets.analysis.arrays import Integers, pick
+from behaviour_assets.readers.coded import Coded, end_to_end
 from behaviour_assets.readers.contract import Piece
-from behaviour_assets.readers.values import Json, Values
+from behaviour_assets.readers.layouts import Pack, column_of, names_in, unpacked
+from behaviour_assets.readers.values import Json, Values, mapping
 
 _NOT_IN_A_NAME = str.maketrans("", "", "_- \t\u00a0\ufeff")
 
@@ -24,7 +28,17 @@ class Origin:
     """Counted only once a reject needs it."""
 
 
-Place = tuple[Origin, int | None]
+class Stretch(NamedTuple):
+    """Many records that were read in one step. Their lines are found only once a reject needs them."""
+
+    origin: Origin
+    lines: Callable[[], Sequence[int]]
+
+    def places(self, count: int) -> list["Place"]:
+        return list(zip(repeat(self), range(count)))
+
+
+Place = tuple[Origin, int | None] | tuple[Stretch, int]
 
 
 class Refusal(NamedTuple):
@@ -39,52 +53,94 @@ def plain_name(name: str) -> str:
 
 
 class Records:
-    def __init__(self, columns: Mapping[str, Values], places: Sequence[Place]) -> None:
-        self.columns = columns
+    """Only the columns that are asked for are gathered."""
+
+    def __init__(self, names: Iterable[str], gather: Callable[[str], Coded], places: Sequence[Place]) -> None:
+        self.names = dict.fromkeys(names)
         self.places = places
+        self._gather = gather
+        self._gathered: dict[str, Coded] = {}
         self._spellings: dict[str, list[str]] = {}
-        for name in columns:
+        for name in self.names:
             self._spellings.setdefault(plain_name(name), []).append(name)
 
     @classmethod
-    def of(cls, rows: Sequence[Json], places: Sequence[Place]) -> Self:
-        return cls(_ColumnsOfRows(rows), places)
+    def of(cls, rows: Sequence[Json], places: Sequence[Place]) -> "Records":
+        return cls(sorted(set().union(*rows)), lambda name: Coded.of(list(map(dict.get, rows, repeat(name)))), places)
 
     @classmethod
-    def joined(cls, blocks: Sequence[Self]) -> Self:
+    def of_packs(cls, packs: Sequence[Pack], places: Sequence[Place]) -> "Records":
+        return cls(names_in(packs), partial(column_of, packs), places)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Records"]) -> "Records":
         if len(blocks) == 1:
             return blocks[0]
-        columns: dict[str, list[Any]] = {name: [] for block in blocks for name in block.columns}
-        for block in blocks:
-            for name, values in columns.items():
-                values += block.columns.get(name) or [None] * len(block)
-        return cls(columns, [place for block in blocks for place in block.places])
+        names, places = (list(chain(*parts)) for parts in zip(*((b.names, b.places) for b in blocks), strict=True))
+        return cls(names, lambda name: end_to_end([block[name] for block in blocks]), places)
 
     def __len__(self) -> int:
         return len(self.places)
 
+    def __getitem__(self, name: str) -> Coded:
+        """The field that is spelled just so."""
+        if name not in self._gathered:
+            self._gathered[name] = self._gather(name) if name in self.names else Coded.empty(len(self))
+        return self._gathered[name]
+
     def has(self, *names: str) -> bool:
         return any(plain_name(name) in self._spellings for name in names)
 
-    def get(self, *names: str) -> Values:
+    def column(self, *names: str) -> Coded:
         """For each record, the first of these fields that has a value, however its name is spelled."""
-        found = [self.columns[given] for name in names for given in self._spellings.get(plain_name(name), ())]
-        return first_of(*found) if found else [None] * len(self)
+        found = [self[given] for name in names for given in self._spellings.get(plain_name(name), ())]
+        return Coded.otherwise(*found) if found else Coded.empty(len(self))
 
-    def take(self, rows: Sequence[int]) -> "Records":
-        columns = {name: [values[row] for row in rows] for name, values in self.columns.items()}
-        return Records(columns, [self.places[row] for row in rows])
+    def objects(self, *names: str) -> Coded:
+        """The same for objects, which may come as text. An empty one is no value."""
+        return self.column(*names).merged().map(lambda given: mapping(given) or None)
 
-    def nested(self, children: Iterable[list[Any] | None]) -> tuple["Records", list[int]]:
-        """The records in each record's list, and the row that each came from."""
-        pairs = [(row, child) for row, some in enumerate(children) if some for child in some]
-        if not all(type(child) is dict for _, child in pairs):
+    def get(self, *names: str) -> list[Any]:
+        return self.column(*names).by_row()
+
+    def take(self, rows: Iterable[int]) -> "Records":
+        chosen = np.fromiter(rows, np.int64)
+        return Records(self.names, lambda name: self[name].take(chosen), self._places_of(chosen))
+
+    def without(self, rows: Iterable[int]) -> "Records":
+        return self.take(np.delete(np.arange(len(self)), dropped)) if (dropped := list(rows)) else self
+
+    def nested(self, name: str, *others: str, listing: Callable[[Any], Any] = list) -> tuple["Records", Integers]:
+        """The records in each record's list, and the row that each came from.
+
+        `listing` is given what is not a plain list of objects, such as text.
+        """
+        lists = self.column(name, *others)
+        rows = np.flatnonzero(lists.present)
+        lists = lists.take(rows)
+        if lists.is_undecoded and (found := unpacked(pick(lists.values, lists.codes), are_lists=True)):
+            parents = np.repeat(rows, found[1])
+            return Records.of_packs(found[0], self._places_of(parents)), parents
+        given = list(map(listing, lists.by_row()))
+        children = list(chain.from_iterable(given))
+        if set(map(type, children)) - {dict}:
             raise TypeError("a list holds something other than objects")
-        parents = [row for row, _ in pairs]
-        return Records.of([child for _, child in pairs], [self.places[row] for row in parents]), parents
+        parents = np.repeat(rows, np.fromiter(map(len, given), np.int64))
+        return Records.of(children, self._places_of(parents)), parents
 
-    def with_column(self, name: str, values: Values) -> "Records":
-        return Records(ChainMap({name: values}, self.columns), self.places)  # type: ignore[arg-type]
+    def inner(self, name: str) -> "Records":
+        """The object that each record has under a name, as a record."""
+        objects = self.column(name)
+        whole = objects.is_undecoded and objects.present.all()
+        if whole and (found := unpacked(pick(objects.values, objects.codes))):
+            return Records.of_packs(found[0], self.places)
+        return Records.of([given or {} for given in objects.objects().by_row()], self.places)
+
+    def _places_of(self, rows: Integers) -> list[Place]:
+        return list(map(self.places.__getitem__, rows.tolist()))
+
+    def with_columns(self, columns: dict[str, Coded]) -> "Records":
+        return Records([*self.names, *columns], lambda name: columns.get(name) or self[name], self.places)
 
 
 class Inner(NamedTuple):
@@ -100,23 +156,3 @@ def first_of(best: Values, *others: Values) -> Values:
             continue
         best = [second if first is None or first == "" else first for first, second in zip(best, values, strict=True)]
     return best
-
-
-class _ColumnsOfRows(Mapping[str, Values]):
-    """Only the columns that are asked for are gathered."""
-
-    def __init__(self, rows: Sequence[Json]) -> None:
-        self._rows = rows
-        self._gathered: dict[str, Values] = {}
-        self._names = dict.fromkeys(sorted(set().union(*rows)))
-
-    def __getitem__(self, name: str) -> Values:
-        if name not in self._gathered:
-            self._gathered[name] = list(map(dict.get, self._rows, repeat(name)))
-        return self._gathered[name]
-
-    def __iter__(self) -> Any:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)

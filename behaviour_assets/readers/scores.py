@@ -15,7 +15,7 @@ from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.records import Place, Refusal
 from behaviour_assets.readers.rows import Rows, checked
 from behaviour_assets.readers.timestamps import times
-from behaviour_assets.readers.values import NO_TEXT, Json, Values, as_list, flags, ids, numbers, texts
+from behaviour_assets.readers.values import NO_TEXT, Json, Values, flags, ids, numbers, texts
 
 _PASSING = ("true", "pass", "passed", "yes", "correct")
 _FAILING = ("false", "fail", "failed", "no", "incorrect")
@@ -65,9 +65,7 @@ def scores_on_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
     numbered = _numbered(raw)
     if not numbered and not raw.evaluations:
         return iter(())
-    traces, spans, parents, starts, ends = map(
-        as_list, (raw.trace_ids, raw.span_ids, raw.parent_ids, raw.starts, raw.ends)
-    )
+    traces, spans, parents, starts, ends = raw.identities()
     found: list[tuple[int, Json]] = []
     for row, time, values in raw.evaluations:
         span_id = spans[row] if parents[row] else None
@@ -87,9 +85,9 @@ def scores_on_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
 
 def _numbered(raw: RawSpans) -> dict[tuple[int, str | None, str], Json]:
     found: dict[tuple[int, str | None, str], Json] = {}
-    for key, sparse in raw.attributes.items():
-        if sparse and key.startswith(EVALUATION_PREFIXES) and (match := _NUMBERED.fullmatch(key)):
-            for row, value in sparse.items():
+    for key in {**raw.attributes, **raw.attributes.coded}:
+        if key.startswith(EVALUATION_PREFIXES) and (match := _NUMBERED.fullmatch(key)):
+            for row, value in (raw.attributes.column(key, len(raw)) or {}).items():
                 found.setdefault((row, match[1], match[2]), {})[match[3]] = value
     return found
 

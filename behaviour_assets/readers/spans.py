@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from behaviour_assets.analysis import arrays
 from behaviour_assets.model.inputs import SPANS
-from behaviour_assets.model.tables import FLAG, INTEGER, TEXT
+from behaviour_assets.model.tables import INTEGER, TEXT
 from behaviour_assets.readers import failures, labels, tool_calls
 from behaviour_assets.readers.coded import Coded, each_combination
 from behaviour_assets.readers.fields import Fields
@@ -18,7 +18,7 @@ from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.records import Refusal
 from behaviour_assets.readers.rows import Rows, checked
 from behaviour_assets.readers.usage import usage_columns
-from behaviour_assets.readers.values import Values, as_list, each_distinct, flags, ids, text, texts, where
+from behaviour_assets.readers.values import Values, each_distinct, flags, ids, text, texts, where
 
 _TRACE_FIELDS = ("project", "release", "service", "environment", "agent", "thread_id", "user_id", "exit_status")
 _NO_IDS = pa.array(["0" * 16, "0" * 32])
@@ -29,7 +29,7 @@ _ERROR_SOURCES = ("error_code", "exception_type", "http_status", "error_text")
 def canonical_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
     fields = Fields(raw)
     inputs, outputs = fields.given("input"), fields.given("output")
-    tags = fields.given("tags").map(labels.tag_list)
+    tags = fields.given("tags").merged().map(labels.tag_list)
     if key := raw.conventions.settings.release_key:
         raw.attributes.coded["@release_tag"] = tags.map(partial(labels.tagged_value, key))
     columns = {
@@ -39,7 +39,7 @@ def canonical_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
         **{name: fields.column(name, texts) for name in _TRACE_FIELDS},
         "experiment": fields.column("experiment", flags),
         "tags": labels.tags_column(tags),
-        "metadata": labels.json_column(labels.kept_metadata(fields.metadata, inputs, outputs), len(raw)),
+        "metadata": labels.metadata_column(fields.metadata, inputs, outputs),
     }
     if not raw.of_traces:
         columns |= _own_columns(raw, fields, columns["agent"]) | usage_columns(fields, len(raw))
@@ -59,10 +59,8 @@ def _rows_with(cause: str, raw: RawSpans) -> pa.Array:
 def _unread(given: Values, column: pa.Array) -> pa.Array:
     if not column.null_count:
         return column.is_null()
-    is_given = pa.array(
-        [bool(value) and value != "0" and not str(value).startswith("1970") for value in as_list(given)], FLAG
-    )
-    return pc.and_(is_given, column.is_null())
+    unread = Coded.of(given).only(arrays.flags(column.is_null()))
+    return pa.array(unread.test(lambda value: value and value != "0" and not str(value).startswith("1970")))
 
 
 def _own_columns(raw: RawSpans, fields: Fields, agent: pa.Array) -> dict[str, pa.Array]:
@@ -96,18 +94,22 @@ def _tool_columns(fields: Fields, names: pa.Array, inputs: Coded) -> dict[str, p
     if (calls & (tools.codes == arrays.NONE)).any():
         tools = Coded(*arrays.encode(pc.coalesce(tool, names)))
     digest = partial(tool_calls.digest, redacted=frozenset(fields.conventions.settings.redacted))
-    return {"tool": tool, "input_digest": each_combination(digest, calls, inputs, tools).array(INTEGER)}
+    return {
+        "tool": tool,
+        "input_digest": each_combination(digest, calls, inputs.only(calls).merged(), tools.distinct()).array(INTEGER),
+    }
 
 
 def _error_columns(fields: Fields, outputs: Coded) -> dict[str, pa.Array]:
     failed = fields.column("error", flags)
-    if outputs.values:
+    if len(outputs.values):
         is_half = fields.is_kind(None) & (fields.coded("is_update", flags).codes != arrays.NONE)
-        reported = outputs.only(fields.is_kind("tool") | is_half).map(tool_calls.reports_failure).array(FLAG)
-        outputs = outputs.only(arrays.flags(reported))
+        outputs = outputs.only(outputs.only(fields.is_kind("tool") | is_half).test(tool_calls.reports_failure))
         failed = pc.if_else(outputs.codes != arrays.NONE, True, failed)
     describe = partial(_describe_error, fields.conventions.settings.redacted)
-    errors = each_combination(describe, arrays.flags(failed), *map(fields.given, _ERROR_SOURCES), outputs)
+    rows = arrays.flags(failed)
+    sources = (source.only(rows).distinct() for source in (*map(fields.given, _ERROR_SOURCES), outputs))
+    errors = each_combination(describe, rows, *sources)
     types, classes = (errors.map(itemgetter(part)).array(TEXT) for part in range(2))
     return {"error": failed, "error_type": types, "error_class": classes}
 

@@ -2,14 +2,18 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviour_assets.analysis.arrays import flags
 from behaviour_assets.model.settings.reading import ReadingSettings
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.records import Records, Refusal, plain_name
 from behaviour_assets.readers.timestamps import times
 from behaviour_assets.readers.values import Values, rows_of, texts
@@ -24,7 +28,6 @@ _CLOCK = re.compile(r"(?:(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?)?\s*([AP]M)?\s*(Z|
 _SERIAL_DAY = re.compile(r"[3-7]\d{4}(?:[.,]\d+)?", re.ASCII)
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _AROUND_A_NUMBER = re.compile(r"[\s'\u2019$]|USD")
-_BARE_NUMBERS = re.compile(r"[0-9.e\n-]*")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _MARKED = {
     "point": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?%?", re.ASCII),
@@ -32,7 +35,9 @@ _MARKED = {
 }
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _NOTHING = frozenset({"", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
-_NO_VALUE = frozenset({"NULL", "null", "\\N", "#N/A", "NaN", "nan", "None", "<NA>"})
+_MARKS_OF_NO_VALUE = pa.array(["NULL", "\\N", "#N/A", "<NA>"])
+_NO_VALUE = pa.concat_arrays([_MARKS_OF_NO_VALUE, pa.array(["null", "NaN", "nan", "None"])])
+_NEVER_EMPTY = ()
 
 
 class AmbiguousError(Exception):
@@ -49,37 +54,32 @@ class Spelling:
 
     def standard(self, rows: Records) -> Iterator[Records | Refusal]:
         """The rows with ISO times and bare numbers. What is neither is left for the table's reader to refuse."""
-        columns = dict(rows.columns)
         if self._delimiter:
-            columns = {name: _emptied(values) for name, values in columns.items()}
-        dated = {name: rows_of(times(columns[name]).is_null()) for name in _named(rows, _TIME_COLUMN)}
-        numeric = [name for name in _named(rows, _NUMBER_COLUMN) if not self._is_bare(name, columns[name])]
-        self._learn_date_order([columns[name][row] for name, odd in dated.items() for row in odd])
-        self._learn_decimal_mark({value for name in numeric for value in columns[name] if isinstance(value, str)})
-        faults: dict[int, str] = {}
-        for name, odd in (dated | dict.fromkeys(numeric, range(len(rows)))).items():
-            values = columns[name] = list(columns[name])
-            is_count = name in _named(rows, _COUNT_COLUMN)
-            for row in odd:
-                try:
-                    if isinstance(value := values[row], str) and value:
-                        values[row] = self._time(value) if name in dated else self._number(value, is_count=is_count)
-                except AmbiguousError as error:
-                    faults.setdefault(row, f"{name.strip()} {error}")
+            rows = rows.with_columns({name: _emptied(name, rows[name]) for name in rows.names})
+        dates = {name: _odd_times(rows[name]) for name in _named(rows, _TIME_COLUMN)}
+        figures = {name: _texts(rows[name]) for name in _named(rows, _NUMBER_COLUMN)}
+        figures = {name: odd.distinct() for name, odd in figures.items() if not self._is_bare(name, odd)}
+        self._learn_date_order([value for odd in dates.values() for value in odd.values])
+        self._learn_decimal_mark({value for odd in figures.values() for value in odd.values})
+        columns, faults = {}, dict[int, str]()
+        for name, odd in (dates | figures).items():
+            is_count = bool(_COUNT_COLUMN.fullmatch(plain_name(name)))
+            read = odd.map(partial(_tried, self._time if name in dates else partial(self._number, is_count=is_count)))
+            is_ambiguous = read.test(lambda value: isinstance(value, AmbiguousError))
+            faults = {row: f"{name.strip()} {error}" for row, error in read.only(is_ambiguous).items()} | faults
+            codes, values = read.only(~is_ambiguous).used()
+            columns[name] = Coded.of(values).take(codes).otherwise(rows[name].only(~odd.present))
         faults |= _rounded_ids(rows)
         yield from (Refusal(rows.places[row], cause) for row, cause in sorted(faults.items()))
-        rows = Records(columns, rows.places)
-        yield rows.take([row for row in range(len(rows)) if row not in faults]) if faults else rows
+        yield rows.with_columns(columns).without(faults)
 
-    def _is_bare(self, name: str, values: Values) -> bool:
-        """Whether a column is as a program writes it, and so needs no look at each value."""
-        joined = "\n".join([value for value in values if type(value) is str])
-        if not joined.strip("\n") or joined.replace("\n", "").isdecimal():
-            return True
+    def _is_bare(self, name: str, column: Coded) -> bool:
+        """Whether a column of text is as a program writes it, and so needs no look at each value."""
         has_points = (
             self._delimiter == "," and self._decimal_mark != "comma" and not _COUNT_COLUMN.fullmatch(plain_name(name))
         )
-        return has_points and bool(_BARE_NUMBERS.fullmatch(joined))
+        rest = pc.ascii_trim(texts(column.used().values), "0123456789.e-" if has_points else "0123456789")
+        return not pc.max(pc.binary_length(rest)).as_py()
 
     def _learn_date_order(self, values: Values) -> None:
         dates = [match for value in values if isinstance(value, str) and (match := _DAY_AND_MONTH.match(value))]
@@ -143,12 +143,30 @@ def _own_order(first: int, separator: str, second: int) -> str | None:
 
 
 def _named(rows: Records, form: re.Pattern[str]) -> list[str]:
-    return [name for name in rows.columns if form.fullmatch(plain_name(name))]
+    return [name for name in rows.names if form.fullmatch(plain_name(name))]
 
 
-def _emptied(values: Values) -> Values:
-    """A database or a data frame writes a word for no value."""
-    return values if _NO_VALUE.isdisjoint(values) else [None if value in _NO_VALUE else value for value in values]
+def _emptied(name: str, cells: Coded) -> Coded:
+    """A database or a data frame writes a word for no value. Where there must be an id, the word is that id."""
+    if not cells.is_text or plain_name(name) in _NEVER_EMPTY:
+        return cells
+    is_word = pc.is_in(cells.values, _MARKS_OF_NO_VALUE if plain_name(name) == "release" else _NO_VALUE)
+    return cells.only(~np.append(flags(is_word), True)[cells.codes]) if is_word.true_count else cells
+
+
+def _texts(column: Coded) -> Coded:
+    return column if column.is_text else column.only(column.test(lambda value: isinstance(value, str)))
+
+
+def _odd_times(column: Coded) -> Coded:
+    return _texts(column.only(flags(times(column.spread()).is_null()))).distinct()
+
+
+def _tried(read: Callable[[str], str | None], value: str) -> str | AmbiguousError | None:
+    try:
+        return read(value)
+    except AmbiguousError as error:
+        return error.with_traceback(None)
 
 
 def _bare(value: str) -> str:
@@ -158,7 +176,7 @@ def _bare(value: str) -> str:
 def _rounded_ids(rows: Records) -> dict[int, str]:
     faults = {}
     for name in _named(rows, _ID_COLUMN):
-        column = texts(rows.columns[name])
+        column = texts(_texts(rows[name]).spread())
         for row in rows_of(pc.match_substring(column, "E+")):
             if _ROUNDED_ID.fullmatch(value := column[row].as_py()):
                 faults[row] = f"{name} {value} was rounded by a spreadsheet: format the column as text"

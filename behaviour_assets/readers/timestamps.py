@@ -28,7 +28,7 @@ def nanoseconds(values: Values) -> pa.Array:
 
 def times(values: Values) -> pa.Array:
     """For fields that hold text, or seconds, milliseconds, microseconds or nanoseconds since 1970."""
-    first = next((value for value in values if value), None)
+    first = next(filter(None, as_list(values.drop_null()[:1]) if isinstance(values, pa.Array) else values), None)
     try:
         if isinstance(first, str) and not first.isdigit():
             zoned = first.endswith("Z") or first[-6:-5] in ("+", "-") or first[-3:-2] == "+"
@@ -38,7 +38,7 @@ def times(values: Values) -> pa.Array:
             return _in_range(column)
     except WRONG_TYPE:
         pass
-    return pa.array([_time(value) for value in values], TIME)
+    return pa.array([_time(value) for value in as_list(values)], TIME)
 
 
 def _in_range(column: pa.Array) -> pa.Array:

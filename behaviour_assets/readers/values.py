@@ -2,6 +2,7 @@
 
 import ast
 import base64
+import binascii
 import math
 import re
 import warnings
@@ -9,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,12 +19,15 @@ from behaviour_assets.model.tables import FLAG, INTEGER, NUMBER, TEXT
 Values: TypeAlias = Sequence[Any] | pa.Array
 Json = dict[str, Any]
 
+UNDECODED = pa.large_binary()
+"""The type of an array whose values are still JSON. `as_list` decodes them."""
 NO_TEXT = pa.scalar(None, TEXT)
 WRONG_TYPE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 """What Arrow raises when values are not all of the type asked for."""
 WRONG_SHAPE = (TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 """What a reader raises when a record has a list where its format has text, say."""
 WRONG_FIELD = "a field does not have the type that this format gives it"
+NOT_UTF_8 = "the text is not UTF-8"
 
 _LARGEST = 10**12  # far above any count or cost, and sums of many still fit in 64 bits
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "x", "pass", "passed", "ok", "wahr", "vrai", "vero", "verdadero")
@@ -31,6 +36,7 @@ _FLAGS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
 _LONGEST_LITERAL = 50_000
 _PRINTED_TIME = re.compile(r"datetime\.datetime\((\d+(?:, \d+){4,6})(?:, tzinfo=[\w.]+(?:\(\w*\))?)?\)")
 _HEX_ID = re.compile(r"(?:0[xX]|tr-)?([0-9a-fA-F]{32}|[0-9a-fA-F]{16})")
+_LENGTHS_OF_IDS = pa.array([12, 16, 18, 19, 24, 32, 34, 35], pa.int32())
 _BASE64_ID = re.compile(r"[\w+/-]{22}==|[\w+/-]{11}=", re.ASCII)
 
 
@@ -101,11 +107,25 @@ def listed(value: Any) -> list[Any]:
 
 
 def as_list(values: Values) -> Sequence[Any]:
-    listed: Sequence[Any] = values.to_pylist() if isinstance(values, pa.Array) else values
+    listed: Sequence[Any] = values
+    if isinstance(values, pa.Array) and values.type == UNDECODED:
+        listed = msgspec.json.decode(b"[%b]" % b",".join(values.to_pylist()))
+    elif isinstance(values, pa.Array):
+        listed = values.to_pylist(maps_as_pydicts="lossy") if values.type.num_fields else values.to_pylist()
     return listed
 
 
+def packed(values: Values) -> Values:
+    """In Arrow, if they are all text."""
+    try:
+        return values if isinstance(values, pa.Array) else pa.array(values, TEXT)
+    except WRONG_TYPE:
+        return values
+
+
 def texts(values: Values) -> pa.Array:
+    if isinstance(values, pa.Array) and not _is_text(values):
+        values = as_list(values)
     try:
         column = pa.array(values, TEXT)
     except WRONG_TYPE:
@@ -115,10 +135,14 @@ def texts(values: Values) -> pa.Array:
     return column
 
 
+def _is_text(column: pa.Array) -> bool:
+    return bool(column.type in (TEXT, pa.large_string()))
+
+
 def numbers(values: Values) -> pa.Array:
     try:
-        first = next(filter(None, values), None) if isinstance(values, list) else ""
-        column = (texts(values) if isinstance(first, str) else pa.array(values, NUMBER)).cast(NUMBER)
+        is_text = _is_text(values) if isinstance(values, pa.Array) else type(next(filter(None, values), None)) is str
+        column = (texts(values) if is_text else pa.array(values, NUMBER)).cast(NUMBER)
     except WRONG_TYPE:
         return pa.array([number(value) for value in as_list(values)], NUMBER)
     return where(pc.is_finite(column), column)
@@ -143,14 +167,39 @@ def flags(values: Values) -> pa.Array:
 
 def ids(values: Values) -> pa.Array:
     """Lower-case hex for ids of OpenTelemetry's sizes, however they are spelled. Other ids stay as they are."""
-    if not isinstance(values, pa.Array) and type(next(filter(None, values), None)) is float:
-        # A data frame turns whole numbers into decimals when one is missing, as a root's parent is.
-        values = [int(value) if type(value) is float and value.is_integer() else value for value in values]
+    if not (isinstance(values, pa.Array) and _is_text(values)):
+        values = as_list(values)
+        if type(next(filter(None, values), None)) is float:
+            # A data frame turns whole numbers into decimals when one is missing, as a root's parent is.
+            values = [int(value) if type(value) is float and value.is_integer() else value for value in values]
     column = texts(values)
     characters = column.buffers()[2]
     if characters is None or not characters.to_pybytes().translate(None, b"0123456789abcdef-"):
         return column
-    return each_distinct(_id, column, TEXT)
+    if column.null_count < len(column) and (alike := _ids_spelled_alike(column.drop_null())) is not None:
+        return pc.replace_with_mask(column, column.is_valid(), alike) if column.null_count else alike
+    may_differ = pc.is_in(pc.binary_length(column), _LENGTHS_OF_IDS)
+    return pc.coalesce(each_distinct(_id, where(may_differ, column), TEXT), column)
+
+
+def _ids_spelled_alike(column: pa.Array) -> pa.Array | None:
+    """As `_id` in one step, where all are `0x` and hex, or all are base64, and of one size."""
+    size = len(column[0].as_py())
+    try:
+        fixed = column.cast(pa.binary(size))
+        letters = np.frombuffer(fixed.buffers()[1], np.uint8, len(fixed) * size, fixed.offset * size).reshape(-1, size)
+        if size in (18, 34) and (letters[:, :2] == list(b"0x")).all():
+            octets = np.frombuffer(binascii.unhexlify(letters[:, 2:].tobytes()), np.uint8)
+        elif size in (12, 24) and (letters[:, -size // 12 :] == ord("=")).all():
+            unpadded = np.hstack([letters[:, : -size // 12], np.full((len(column), size // 12), ord("A"), np.uint8)])
+            octets = np.frombuffer(base64.b64decode(unpadded.tobytes(), validate=True), np.uint8)
+            octets = octets.reshape(len(column), size * 3 // 4)[:, : size * 2 // 3]
+        else:
+            return None
+    except ValueError:
+        return None
+    digits = pa.py_buffer(octets.tobytes().hex().encode())
+    return pa.Array.from_buffers(pa.binary(len(digits) // len(column)), len(column), [None, digits]).cast(TEXT)
 
 
 def _id(given: str) -> str:
