@@ -52,7 +52,7 @@ def load_yaml(path: Path, model: type[Model]) -> Model:
 def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
     """The error's own text would quote the line, which may hold a secret."""
     mark, cause = error.problem_mark, ", ".join(filter(None, [error.context, error.problem]))
-    if mark and mark.buffer and mark.buffer[mark.pointer - 1 : mark.pointer + 1] == "${":
+    if mark and mark.buffer and mark.buffer.startswith("${", mark.index - 1):
         cause = "inside braces or brackets, ${NAME} needs quotes around it"
     return (f", line {mark.line + 1}" if mark else "") + f": not valid YAML: {cause}"
 
