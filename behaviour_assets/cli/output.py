@@ -113,10 +113,6 @@ def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in zip(*(values(frame[name]) for name in names), strict=True)]
 
 
-def minute(time: "pd.Timestamp") -> str:
-    return time.strftime("%Y-%m-%d %H:%M")
-
-
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal. In a log, a line every few seconds."""

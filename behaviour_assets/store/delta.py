@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from itertools import dropwhile
@@ -58,16 +58,17 @@ def _files_of(log: DeltaTable) -> list[DataFile]:
     return sorted(files, key=lambda file: file.path)
 
 
-def commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
+def commit(folder: Folder, table: Table, files: Sequence[DataFile], known: Mapping[int, Sequence[DataFile]]) -> int:
     """Makes these files the table's newest version, and returns its number.
 
     The change is taken against the head of the log, so it also undoes what a killed writer left there.
+    `known` has the files of some versions, which then need not be listed again.
     """
     with _as_os_error(table):
-        return _commit(folder, table, files)
+        return _commit(folder, table, files, known)
 
 
-def _commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
+def _commit(folder: Folder, table: Table, files: Sequence[DataFile], known: Mapping[int, Sequence[DataFile]]) -> int:
     schema = table.schema.append(pa.field("day", pa.date32())) if table.day_of else table.schema
     partition_by = ["day"] if table.day_of else []
     try:
@@ -90,7 +91,8 @@ def _commit(folder: Folder, table: Table, files: Sequence[DataFile]) -> int:
             storage_options=_storage_options(),
         )
         return 0
-    present, wanted = ({file.path: file for file in listed} for listed in (_files_of(log), files))
+    present = {file.path: file for file in known.get(log.version()) or _files_of(log)}
+    wanted = {file.path: file for file in files}
     actions: list[AddAction | RemoveAction] = [_add(file) for path, file in wanted.items() if path not in present]
     actions += [
         RemoveAction(path, True, _milliseconds(), file.size, _partition(file))

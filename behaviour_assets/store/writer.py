@@ -32,7 +32,8 @@ class Writer(Snapshot):
         self._disk = disk
         self._published = msgspec.json.encode(manifest)
         self._confirm_lock = confirm_lock
-        self._changed: dict[str, Table] = {}
+        self._changed: dict[str, tuple[Table, list[DataFile]]] = {}
+        """Each with its published files."""
 
     def append(self, table: Table, rows: pa.Table) -> None:
         self.add(table, self.folder.write(table, rows))
@@ -43,8 +44,8 @@ class Writer(Snapshot):
     def swap(self, table: Table, old: Iterable[DataFile], new: Iterable[DataFile]) -> None:
         gone, added = {file.path for file in old}, list(new)
         if gone or added:
+            self._changed.setdefault(table.name, (table, self.files(table)))
             self._files[table.name] = [file for file in self.files(table) if file.path not in gone] + added
-            self._changed[table.name] = table
             if self._disk:
                 self._disk.begin(Path(self.folder.table_url(table), file.path) for file in added)
 
@@ -75,9 +76,9 @@ class Writer(Snapshot):
     def publish(self) -> None:
         """Until the manifest is replaced, nothing has happened."""
         self._confirm_lock()
-        for table in list(self._changed.values()):
+        for table, before in list(self._changed.values()):
             self._compact(table)
-            self._commit(table)
+            self._commit(table, before)
         self._changed.clear()
         if (text := msgspec.json.encode(self.manifest)) != self._published:
             if self._disk:
@@ -102,10 +103,10 @@ class Writer(Snapshot):
             self._drop_torn_entries(table)
             delta.vacuum(self.folder, table, self.manifest.versions[table.name])
 
-    def _commit(self, table: Table) -> None:
+    def _commit(self, table: Table, before: list[DataFile]) -> None:
         published = self.manifest.versions.get(table.name, -1)
         self._drop_torn_entries(table)
-        self.manifest.versions[table.name] = delta.commit(self.folder, table, self.files(table))
+        self.manifest.versions[table.name] = delta.commit(self.folder, table, self.files(table), {published: before})
         if self._disk:
             self._disk.begin(delta.entries_after(Path(self.folder.table_url(table)), published))
 

@@ -1,8 +1,10 @@
 """`detections`: adds the traces that stored verdicts and the fixed rules point to, and rewrites no row."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +20,7 @@ from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import of_cells, read_cells, row_counts
 from behaviour_assets.api.stages.stage import Stage
 from behaviour_assets.api.stages.verdicts import Row, by_cell, in_loading_order, view_of
-from behaviour_assets.api.work import Work
+from behaviour_assets.api.work import Basis, Work
 from behaviour_assets.model.cells import LATEST, NO_RELEASE, Cell, Release
 from behaviour_assets.model.results import BAND_VERDICTS, COUNTER_TABLE, DETECTION_MATCHES, DETECTIONS, RELEASE_TREND
 from behaviour_assets.model.times import DAY
@@ -29,53 +31,71 @@ _RELEASE_COLUMNS = ["stream", "release"]
 _OUTSIDE = pc.field("status") == "outside"
 
 
+class _Found(NamedTuple):
+    """For some releases, what replaces their rows on some days."""
+
+    rows: pa.Table
+    row_days: set[int]
+    matches: pa.Table
+    match_days: set[int]
+    thinned: list[Release]
+    """Those that lost rows while at the cap."""
+
+
 def detect(work: Work, cells: set[Cell]) -> set[Cell]:
-    ordered = in_loading_order(work, (cell for cell in cells if cell.release.name != NO_RELEASE))
-    releases = [list(group) for _, group in groupby(ordered, lambda cell: cell.release)]
-    done = 0
-    for some in packed(releases, lambda _: 1, _RELEASES_PER_WRITE):
-        if thinned := _detect_releases(work, some):
-            # Rows that the cap had pushed out may fit again.
-            days = work.stored.history.days
-            _detect_releases(work, [[Cell(release, day) for day in (*days(release), LATEST)] for release in thinned])
-        work.progress("Detecting", done := done + len(some), len(releases))
+    if thinned := _detect(work, (cell for cell in cells if cell.release.name != NO_RELEASE)):
+        # Rows that the cap had pushed out may fit again.
+        days = work.stored.history.days
+        _detect(work, (Cell(release, day) for release in thinned for day in (*days(release), LATEST)))
     return cells
 
 
-def _detect_releases(work: Work, releases: list[list[Cell]]) -> list[Release]:
-    """Returns the releases that lost rows while at the cap."""
-    writer, cells = work.writer, [cell for group in releases for cell in group]
+def _detect(work: Work, cells: Iterable[Cell]) -> list[Release]:
+    releases = [list(group) for _, group in groupby(in_loading_order(work, cells), lambda cell: cell.release)]
+    rounds = list(packed(releases, lambda _: 1, _RELEASES_PER_WRITE))
+    writer, thinned, done = work.writer, [], 0
+    for some, found in zip(rounds, work.map(partial(_find, work), rounds), strict=True):
+        theirs = of_cells((group[0] for group in some), None)
+        writer.delete(DETECTIONS, theirs, _RELEASE_COLUMNS, found.row_days)
+        writer.append(DETECTIONS, found.rows)
+        writer.delete(DETECTION_MATCHES, theirs, _RELEASE_COLUMNS, found.match_days)
+        writer.append(DETECTION_MATCHES, found.matches)
+        thinned += found.thinned
+        work.progress("Detecting", done := done + len(some), len(releases))
+    return thinned
+
+
+def _find(basis: Basis, releases: list[list[Cell]]) -> _Found:
+    snapshot, cells = basis.stored.snapshot, [cell for group in releases for cell in group]
     theirs = of_cells(cells, None)
     # A verdict that is still out of date must make no claim. Its own stage hands it on again.
-    judged = set(cells) - writer.pending(BAND_VERDICTS.name)
-    outside = by_cell(matching(read_cells(writer, BAND_VERDICTS, judged), _OUTSIDE))
-    for cell, rows in by_cell(writer.read(RELEASE_TREND, where=theirs & _OUTSIDE)).items():
+    judged = set(cells) - snapshot.pending(BAND_VERDICTS.name)
+    outside = by_cell(matching(read_cells(snapshot, BAND_VERDICTS, judged), _OUTSIDE))
+    for cell, rows in by_cell(snapshot.read(RELEASE_TREND, where=theirs & _OUTSIDE)).items():
         outside[Cell(cell.release, LATEST)] = rows
 
-    row_days = work.stored.days_spanned(cell.release for cell in cells) | {cell.day for cell in cells}
+    row_days = basis.stored.days_spanned(cell.release for cell in cells) | {cell.day for cell in cells}
     windows = [row["window_end"] // DAY for rows in outside.values() for row in rows[:1]]
     match_days = {cell.day for cell in cells} | {day - back for day in windows for back in range(WINDOW // DAY + 1)}
-    rows = writer.read(DETECTIONS, days=row_days, where=theirs)
-    matches = writer.read(DETECTION_MATCHES, days=match_days, where=theirs)
+    rows = snapshot.read(DETECTIONS, days=row_days, where=theirs)
+    matches = snapshot.read(DETECTION_MATCHES, days=match_days, where=theirs)
 
     found, thinned, all_rows, all_matches = [], [], Rows(rows), Rows(matches)
     for group in releases:
         release = group[0].release
-        kept = _still_in_release(work, group, before := all_rows.of(release))
+        kept = _still_in_release(basis, group, before := all_rows.of(release))
         if len(kept) < len(before) >= STORED_ROWS:
             thinned.append(release)
-        detections = Detections(release, kept, all_matches.of(release), work.now)
+        detections = Detections(release, kept, all_matches.of(release), basis.now)
         for cell in group:
-            _add_cell(work, detections, cell, outside.get(cell, []) if cell in judged else [])
+            _add_cell(basis, detections, cell, outside.get(cell, []) if cell in judged else [])
         found.append(detections)
 
-    new_rows = pa.concat_tables([rows.slice(0, 0), *_with_spans(writer, found)]).combine_chunks()
+    new_rows = pa.concat_tables([rows.slice(0, 0), *_with_spans(snapshot, found)]).combine_chunks()
     changed_days = _days_that_differ(rows, new_rows)
-    writer.delete(DETECTIONS, theirs, _RELEASE_COLUMNS, changed_days)
-    writer.append(DETECTIONS, new_rows.filter(np.isin(_days(new_rows), list(changed_days))))
-    writer.delete(DETECTION_MATCHES, theirs, _RELEASE_COLUMNS, match_days)
-    writer.append(DETECTION_MATCHES, DETECTION_MATCHES.from_rows(row for each in found for row in each.matches()))
-    return thinned
+    new_matches = DETECTION_MATCHES.from_rows(row for detections in found for row in detections.matches())
+    changed_rows = new_rows.filter(np.isin(_days(new_rows), list(changed_days)))
+    return _Found(changed_rows, changed_days, new_matches, match_days, thinned)
 
 
 def _with_spans(snapshot: Snapshot, found: list[Detections]) -> Iterator[pa.Table]:
@@ -95,8 +115,8 @@ def _with_spans(snapshot: Snapshot, found: list[Detections]) -> Iterator[pa.Tabl
             yield rows.set_column(rows.schema.get_field_index("span_id"), "span_id", spans)
 
 
-def _add_cell(work: Work, detections: Detections, cell: Cell, outside: list[Row]) -> None:
-    history, view = work.stored.history, view_of(work, cell)
+def _add_cell(basis: Basis, detections: Detections, cell: Cell, outside: list[Row]) -> None:
+    history, view = basis.stored.history, view_of(basis, cell)
     if cell.day != LATEST:
         present = [np.zeros(0, np.int64)]
         for stretch in history.load(cell):
@@ -108,17 +128,17 @@ def _add_cell(work: Work, detections: Detections, cell: Cell, outside: list[Row]
         detections.add_verdict(sample, outside[0]["reference"], counters)
 
 
-def _still_in_release(work: Work, cells: list[Cell], rows: pa.Table) -> pa.Table:
+def _still_in_release(basis: Basis, cells: list[Cell], rows: pa.Table) -> pa.Table:
     """Without the rows whose trace late spans have moved to another release, or into an experiment."""
     release, days, keys = cells[0].release, _days(rows), integers(rows["trace_key"], 0)
     # A late span can only make a trace start earlier, so a row's day is never before its trace's.
     missing = days >= min(cell.day for cell in cells)
     their_days = set(days[missing].tolist())
-    for day in sorted(work.stored.history.days(release), key=lambda day: (day not in their_days, -day)):
-        for stretch in work.stored.history.load(Cell(release, day)) if missing.any() else ():
+    for day in sorted(basis.stored.history.days(release), key=lambda day: (day not in their_days, -day)):
+        for stretch in basis.stored.history.load(Cell(release, day)) if missing.any() else ():
             missing &= ~among(keys, integers(stretch["trace_key"], 0))
     # Only a new reading can make a trace start later, and then its old row is dropped, to be claimed afresh.
-    return rows.filter(~missing & np.isin(days, list(work.stored.days_spanned([release]))))
+    return rows.filter(~missing & np.isin(days, list(basis.stored.days_spanned([release]))))
 
 
 def _days(rows: pa.Table) -> Integers:
