@@ -18,6 +18,8 @@ FLAG = pa.bool_()
 TIME = INTEGER  # nanoseconds: Delta would cut a timestamp column to microseconds
 TEXTS = pa.list_(TEXT)
 INTEGERS = pa.list_(INTEGER)
+LABEL = pa.dictionary(pa.int32(), TEXT)
+"""May stand for text on its way to a file, which spares spelling each row out and Parquet hashing it again."""
 
 
 class SchemaViolationError(Exception):
@@ -74,7 +76,7 @@ class Table:
         given = {field.name: _array(columns[field.name], field.type) for field in self.schema if field.name in columns}
         rows = len(next(iter(given.values()), ()))
         arrays = [given[field.name] if field.name in given else pa.nulls(rows, field.type) for field in self.schema]
-        return pa.Table.from_arrays(arrays, schema=self.schema)
+        return pa.Table.from_arrays(arrays, self.schema.names)
 
     def from_rows(self, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
         return pa.Table.from_pylist(list(rows), schema=self.schema)
@@ -88,7 +90,7 @@ class Table:
     def validate(self, rows: pa.Table) -> None:
         from pandera.errors import SchemaErrors
 
-        if not rows.schema.equals(self.schema):
+        if pa.schema(field.with_type(_stored(field.type)) for field in rows.schema) != self.schema:
             raise SchemaViolationError(self.name, "its columns or their types are not the declared ones")
         # An optional column that holds no value can break no check, and most sources leave many of them empty.
         checked = [
@@ -141,15 +143,21 @@ def _holds(rule: str) -> Any:
     return lambda frame: bool(eval(rule, {}, frame).all())
 
 
+def _stored(type_: pa.DataType) -> pa.DataType:
+    return TEXT if type_ == LABEL else type_
+
+
 def _array(values: Any, type_: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, list | tuple):
         return pa.array(values, type_, from_pandas=True)
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         values = pa.array(values, from_pandas=True)
-    return values if values.type == type_ else values.cast(type_)
+    return values if _stored(values.type) == type_ else values.cast(type_)
 
 
 def _series(values: pa.ChunkedArray, column: Column) -> Any:
+    if values.type == LABEL:
+        return values.to_pandas()
     if column.type == NUMBER or (column.required and column.type in (INTEGER, FLAG) and not values.null_count):
         return values.to_numpy()
     nullable = {INTEGER: "Int64", FLAG: "boolean"}.get(column.type, column.dtype)

@@ -116,12 +116,15 @@ class Coded(NamedTuple):
 
     def used(self) -> "Coded":
         """Without the values that no row has."""
-        counts = np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
-        if counts.all():
+        if not len(self.values):
             return self
-        kept, values = np.flatnonzero(counts), self.values
+        is_used = np.zeros(len(self.values) + 1, bool)
+        is_used[self.codes] = True
+        if (is_used := is_used[:-1]).all():
+            return self
+        kept, values = np.flatnonzero(is_used), self.values
         values = values.take(kept) if isinstance(values, pa.Array) else list(map(values.__getitem__, kept.tolist()))
-        return Coded(np.append(np.cumsum(counts > 0) - 1, NONE)[self.codes], values)
+        return Coded(np.append(np.cumsum(is_used) - 1, NONE)[self.codes], values)
 
     def hashed(self) -> "Coded":
         """As `used`, with equal texts held once."""
@@ -174,6 +177,11 @@ class Coded(NamedTuple):
             return pa.nulls(len(self.codes), type_)
         return arrays.pick(pa.array(self.values, type_), self.codes)
 
+    def labels(self) -> pa.Array:
+        """Text as a `LABEL` array, whose dictionary holds no value that no row has."""
+        codes, values = Coded(self.codes, pa.array(self.values, TEXT)).hashed()
+        return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=codes == NONE), values, safe=False)
+
 
 def end_to_end(columns: Sequence[Coded]) -> Coded:
     codes, values = _pooled(columns)
@@ -201,14 +209,14 @@ def _as_json(values: Values) -> pa.Array:
 def each_combination(convert: Callable[..., Any], rows: Flags, *columns: Coded) -> Coded:
     """`convert` of the columns' values in the given rows, called once for each combination that occurs."""
     chosen = np.flatnonzero(rows)
-    combination, first = np.zeros(len(chosen), np.int64), chosen[:1] * 0
+    combination = np.zeros(len(chosen), np.int64)
     for column in columns:
         if len(column.values):
-            widened = combination * (len(column.values) + 1) + column.codes[chosen]
-            _, first, combination = np.unique(widened, return_index=True, return_inverse=True)
-    codes = np.full(len(rows), NONE)
-    codes[chosen] = combination
-    return Coded(codes, list(map(convert, *(column.take(chosen[first]).by_row() for column in columns))))
+            combination = arrays.encode(pa.array(combination * (len(column.values) + 1) + column.codes[chosen]))[0]
+    codes, examples = np.full(len(rows), NONE), np.empty(combination.max(initial=NONE) + 1, np.int64)
+    codes[chosen], examples[combination] = combination, chosen
+    arguments = (Coded(column.codes[examples], column.values).by_row() for column in columns)
+    return Coded(codes, list(map(convert, *arguments)))
 
 
 def objects_of(columns: dict[str, Coded]) -> Coded:

@@ -40,6 +40,9 @@ class Fields:
     def column(self, field: str, typed: Typed) -> pa.Array:
         return self.coded(field, typed).array(_nothing(typed).type)
 
+    def labels(self, field: str) -> pa.Array:
+        return self.coded(field, texts).labels()
+
     def coded(self, field: str, typed: Typed) -> Coded:
         """A value that cannot be read as the type passes on to the next source."""
         codes, found = np.full(len(self._raw), NONE), _nothing(typed)

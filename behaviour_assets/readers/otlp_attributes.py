@@ -126,10 +126,10 @@ def values_of(attributes: tuple[Attribute, ...]) -> Json:
 
 def _cuts(text: np.ndarray, starts: Integers) -> Integers:
     """Where each list starts, and each `{"key` but its first. No text holds those bytes, as its quotes are escaped."""
-    keys = np.flatnonzero((text[:-4] == ord("{")) & (text[1:-3] == ord('"')) & (text[4:] == ord("y")))
-    opens_list = text[keys - 1] == ord("[")
+    keys = _key_places(text)
+    opens_list = text.take(keys - 1) == ord("[")
     cuts: Integers = keys - opens_list
-    firsts = cuts[opens_list]
+    firsts = cuts.compress(opens_list)
     if np.array_equal(firsts, starts):
         return cuts
     # A list inside a value has keys of its own, so its span stays whole.
@@ -137,6 +137,17 @@ def _cuts(text: np.ndarray, starts: Integers) -> Integers:
     is_nested[starts.searchsorted(np.setdiff1d(firsts, starts, assume_unique=True))] = True
     later = keys[~opens_list]
     return np.sort(np.append(later[~is_nested[starts.searchsorted(later)]], starts))
+
+
+def _key_places(text: np.ndarray) -> Integers:
+    size = max(len(text) - 4, 0) // 8 * 8
+    is_key = text[:size] == ord("{")
+    is_key &= text[1 : size + 1] == ord('"')
+    is_key &= text[4 : size + 4] == ord("y")
+    # Eight flags are searched at once, and the zeros below the first that is set tell its place among them.
+    words = is_key.view("<u8")
+    found = np.flatnonzero(words != 0)
+    return np.asarray(found * 8 + np.bitwise_count(words.take(found) - 1) // 8)
 
 
 def _decoded(pieces: pa.Array) -> list[Any]:

@@ -14,7 +14,7 @@ from behaviour_assets.readers.records import Place
 from behaviour_assets.readers.timestamps import nanoseconds
 
 STANDARD_START = re.compile(rb'\{\s*"(?:resourceSpans|batches)"')
-_PACKED_BYTES = 2**19
+_PACKED_BYTES = 2**20
 _NO_ATTRIBUTES = msgspec.Raw(b"[]")
 _List = TypeVar("_List")
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -70,7 +70,7 @@ _WHOLE = msgspec.json.Decoder(Request[tuple[Attribute, ...]], strict=False, floa
 
 
 class Requests:
-    """Gathers spans as Arrow arrays. A few hundred are packed at a time, while still in the CPU's cache."""
+    """Gathers spans as Arrow arrays. A thousand or so are packed at a time, while still in the CPU's cache."""
 
     def __init__(self, conventions: Conventions) -> None:
         self._conventions = conventions

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from behaviour_assets.analysis import arrays
 from behaviour_assets.model.inputs import SPANS
-from behaviour_assets.model.tables import INTEGER, TEXT
+from behaviour_assets.model.tables import INTEGER, LABEL, TEXT
 from behaviour_assets.readers import failures, labels, tool_calls
 from behaviour_assets.readers.coded import Coded, each_combination
 from behaviour_assets.readers.fields import Fields
@@ -20,7 +20,7 @@ from behaviour_assets.readers.rows import Rows, checked
 from behaviour_assets.readers.usage import usage_columns
 from behaviour_assets.readers.values import Values, each_distinct, flags, ids, text, texts, where
 
-_TRACE_FIELDS = ("project", "release", "service", "environment", "agent", "thread_id", "user_id", "exit_status")
+_OWN_LABELS = ("kind", "model", "provider", "tool", "error_type", "error_class")
 _NO_IDS = pa.array(["0" * 16, "0" * 32])
 _TOOL_NAME_PREFIX = r"^(execute_tool |running tool: )"
 _ERROR_SOURCES = ("error_code", "exception_type", "http_status", "error_text")
@@ -36,7 +36,9 @@ def canonical_spans(raw: RawSpans) -> Iterator[Rows | Refusal]:
         "trace_id": ids(raw.trace_ids),
         "span_id": pa.repeat("", len(raw)) if raw.of_traces else ids(raw.span_ids),
         "start": raw.read_times(raw.starts),
-        **{name: fields.column(name, texts) for name in _TRACE_FIELDS},
+        **{name: fields.labels(name) for name in ("project", "release", "service", "environment", "exit_status")},
+        **{name: fields.column(name, texts) for name in ("agent", "thread_id", "user_id")},
+        **dict.fromkeys(_OWN_LABELS, pa.nulls(len(raw), LABEL)),
         "experiment": fields.column("experiment", flags),
         "tags": labels.tags_column(tags),
         "metadata": labels.metadata_column(fields.metadata, inputs, outputs),
@@ -71,10 +73,10 @@ def _own_columns(raw: RawSpans, fields: Fields, agent: pa.Array) -> dict[str, pa
     return {
         "parent_id": where(pc.invert(pc.is_in(parents, _NO_IDS)), parents),
         "name": names,
-        "kind": fields.kind.array(TEXT),
+        "kind": fields.kind.labels(),
         "agent": agent,
-        "model": fields.column("model", texts),
-        "provider": fields.column("provider", texts),
+        "model": fields.labels("model"),
+        "provider": fields.labels("provider"),
     }
 
 
@@ -85,18 +87,16 @@ def _agent_in_name(name: str) -> str | None:
 def _tool_columns(fields: Fields, names: pa.Array, inputs: Coded) -> dict[str, pa.Array]:
     is_tool = fields.is_kind("tool")
     tools = fields.coded("tool", texts)
-    tool = tools.array(TEXT)
-    if (is_tool & (tools.codes == arrays.NONE)).any():
-        tool = pc.coalesce(tool, pc.replace_substring_regex(where(is_tool, names), _TOOL_NAME_PREFIX, "").cast(TEXT))
-        tool = where(pc.not_equal(tool, ""), tool)
+    if (unnamed := is_tool & ~tools.present).any():
+        spelled = pc.replace_substring_regex(where(unnamed, names), _TOOL_NAME_PREFIX, "").cast(TEXT)
+        tools = tools.otherwise(Coded.of(spelled))
     # A record that does not say its kind may be the other half of a tool span.
-    calls = (is_tool | fields.is_kind(None)) & (inputs.codes != arrays.NONE)
-    if (calls & (tools.codes == arrays.NONE)).any():
-        tools = Coded(*arrays.encode(pc.coalesce(tool, names)))
+    calls = (is_tool | fields.is_kind(None)) & inputs.present
+    called = tools.otherwise(Coded.of(names)) if (calls & ~tools.present).any() else tools
     digest = partial(tool_calls.digest, redacted=frozenset(fields.conventions.settings.redacted))
     return {
-        "tool": tool,
-        "input_digest": each_combination(digest, calls, inputs.only(calls).merged(), tools.distinct()).array(INTEGER),
+        "tool": tools.labels(),
+        "input_digest": each_combination(digest, calls, inputs.only(calls).merged(), called.distinct()).array(INTEGER),
     }
 
 
@@ -110,7 +110,7 @@ def _error_columns(fields: Fields, outputs: Coded) -> dict[str, pa.Array]:
     rows = arrays.flags(failed)
     sources = (source.only(rows).distinct() for source in (*map(fields.given, _ERROR_SOURCES), outputs))
     errors = each_combination(describe, rows, *sources)
-    types, classes = (errors.map(itemgetter(part)).array(TEXT) for part in range(2))
+    types, classes = (errors.map(itemgetter(part)).labels() for part in range(2))
     return {"error": failed, "error_type": types, "error_class": classes}
 
 

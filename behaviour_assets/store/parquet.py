@@ -76,7 +76,7 @@ class Folder:
         bounded = [name for name in BOUNDED_COLUMNS if name in rows.column_names]
         with system.open_output_stream(target) as sink:
             pq.write_table(
-                rows,
+                rows.unify_dictionaries(),
                 sink,
                 row_group_size=_ROW_GROUP,
                 **_encodings(rows.schema),
