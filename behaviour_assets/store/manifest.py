@@ -34,6 +34,14 @@ class Manifest(msgspec.Struct):
     marks: dict[str, int] = {}
     """Named times and batch numbers that stages and sensors keep for themselves."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Each task of a worker takes it along, and `pickle` is twenty times slower on thousands of cells."""
+        return _decoded, (msgspec.json.encode(self),)
+
+
+def _decoded(text: bytes) -> Manifest:
+    return msgspec.json.decode(text, type=Manifest)
+
 
 class _Format(msgspec.Struct):
     format: int
@@ -51,7 +59,7 @@ def read_manifest(url: str) -> Manifest | None:
             raise BehaviourError(
                 f"the store at {url} has format {found}, and this version reads up to {FORMAT}: please upgrade"
             )
-        return msgspec.json.decode(text, type=Manifest)
+        return _decoded(text)
     except msgspec.DecodeError as error:
         raise BehaviourError(f"{url}/manifest.json is damaged ({error}); restore it from a backup") from None
 

@@ -1,0 +1,25 @@
+import pytest
+
+from behaviour_assets.cli import output
+from tests.commands import behaviour
+from tests.traces import load, runs
+
+ROWS = [
+    [f"版本 {'é' * (number % 7)}[bold]\x1b[2J", f"{number**3:,}", "" if number % 5 else "x"] for number in range(150)
+]
+
+
+@pytest.mark.parametrize("right", [["Traces"], ["Release", "Note"]])
+def test_a_long_table_looks_as_rich_would_draw_it(capsys, monkeypatch, right):
+    drawn = []
+    for long in (100, len(ROWS) + 1):
+        monkeypatch.setattr(output, "_LONG_TABLE", long)
+        output.print_table(["Release", "Traces", "Note"], ROWS, right, ["bold red", None] * 75)
+        drawn.append(capsys.readouterr().out)
+    assert drawn[0] == drawn[1]
+    assert drawn[0].count("\n") == 152
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    load(tmp_path, runs("2.0→", 1))
+    assert r"2.0\u2192" in behaviour(tmp_path, "releases", PYTHONIOENCODING="latin-1").stdout
