@@ -3,8 +3,10 @@
 import atexit
 import gc
 import os
+import signal
 from importlib import import_module
 
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C then ends it with no traceback
 gc.disable()
 for name in ("loky", "behaviour_assets.readers.files", "behaviour_assets.api.pipeline"):
     import_module(name)

@@ -6,7 +6,10 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from itertools import accumulate, chain
 from multiprocessing import current_process, get_all_start_methods
+from multiprocessing.connection import Connection
 from pathlib import Path
+from threading import Thread
+from typing import cast
 
 WORTH_A_WORKER = 24 * 2**20
 BYTES_PER_FILE = 2**14  # what opening a file costs, in bytes of reading
@@ -15,6 +18,7 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONSAFEPATH": "1",
+    "PYTHONWARNINGS": "ignore:resource_tracker",  # which tidies up after a killed run, and need not say so
     # A worker needs the same memory for each task. Handing it back to the system in between costs a tenth of its time.
     "MIMALLOC_PURGE_DELAY": "-1",
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
@@ -66,9 +70,21 @@ def start_workers(exits: ExitStack) -> Executor:
     from loky import ProcessPoolExecutor
     from loky.backend import get_context
 
-    # A worker whose parent was killed ends itself after the timeout.
-    pool: Executor = ProcessPoolExecutor(
-        worker_count(), timeout=20, context=get_context(_start_method), env=_ENVIRONMENT
+    context = get_context(_start_method)
+    far_end, near_end = context.Pipe(duplex=False)
+    exits.enter_context(far_end), exits.enter_context(near_end)
+    pool = ProcessPoolExecutor(
+        worker_count(), context=context, env=_ENVIRONMENT, initializer=_end_with_parent, initargs=(far_end,)
     )
-    exits.callback(pool.shutdown, kill_workers=True)  # type: ignore[call-arg]
-    return pool
+    exits.callback(pool.shutdown, kill_workers=True)
+    return cast(Executor, pool)
+
+
+def _end_with_parent(pipe: Connection) -> None:
+    """Nothing is ever sent, so the pipe wakes its reader only when the parent is gone, however that came about."""
+
+    def watch() -> None:
+        pipe.poll(None)
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
