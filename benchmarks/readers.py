@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Time every reader on the same runs, written in each format, on a small and a large input.
 
-    python -m benchmarks.readers --traces 100 5000
+    python -m benchmarks.readers --traces 100 10000
+    python -m benchmarks.readers --traces 1000 --content 2000
 
-The figures are CPU time of one process. The tests use the same writers to check that all formats count alike.
+The figures are CPU time of one process. Each round reads every format once, and the best round of each counts.
+The tests use the same writers to check that all formats count alike.
 """
 
 import argparse
@@ -91,6 +93,18 @@ def steps(traces: int, seed: int = 1) -> list[Step]:
                 step.tokens = int(get("gen_ai.usage.input_tokens")), int(get("gen_ai.usage.output_tokens"))
             found.append(step)
     return found
+
+
+def add_content(spans: list[Step], characters: int) -> None:
+    """As with content capture on: no two calls have the same input or output."""
+    rng = random.Random(2)
+    words = [*(rng.randbytes(rng.randint(1, 4)).hex() for _ in range(2000)), *['"quoted"', "\n"] * 20]
+    for step in spans:
+        said, answered = (" ".join(rng.choices(words, k=characters // 12)) for _ in range(2))
+        if step.kind == "llm":
+            step.input, step.output = [{"role": "user", "content": said}], {"role": "assistant", "content": answered}
+        elif step.kind == "tool":
+            step.input, step.output = step.input | {"query": said[:80]}, {"result": said + answered}
 
 
 def iso(time: int) -> str:
@@ -299,12 +313,15 @@ def cpu_seconds(path: Path, spans: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--traces", type=int, nargs="+", default=[100, 5000])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--traces", type=int, nargs="+", default=[100, 10000])
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--content", type=int, default=0, help="distinct characters in each call's input and output")
     options = parser.parse_args()
     for traces in options.traces:
         with tempfile.TemporaryDirectory() as folder:
             paths, runs = [Path(folder, name) for name in WRITERS], steps(traces)
+            if options.content:
+                add_content(runs, options.content)
             for path in paths:
                 path.write_bytes(WRITERS[path.name](runs))
             spans = len(runs)

@@ -15,6 +15,7 @@ from behaviour_assets.analysis.arrays import NONE, Flags, Integers
 from behaviour_assets.model.tables import FLAG, TEXT
 from behaviour_assets.readers.values import UNDECODED, Json, Values, as_list, mapping, packed
 
+_SAMPLE, _SHORT_OBJECT = 20, 300
 _decode_object = msgspec.json.Decoder(Json).decode
 _encoder = msgspec.json.Encoder(enc_hook=str)
 
@@ -76,8 +77,13 @@ class Coded(NamedTuple):
     def spread(self) -> Values:
         """As `by_row`, but what is in Arrow stays there."""
         if isinstance(self.values, pa.Array) and not self.is_undecoded:
-            return arrays.pick(self.values, self.codes)
+            return self.in_order()
         return self.by_row() if len(self.values) else pa.nulls(len(self.codes), TEXT)
+
+    def in_order(self) -> pa.Array:
+        """The value of each row, where they are in Arrow. Mostly they are so already."""
+        is_so = np.array_equal(self.codes, np.arange(len(self.values)))
+        return self.values if is_so else arrays.pick(self.values, self.codes)
 
     def items(self) -> Iterator[tuple[int, Any]]:
         rows = np.flatnonzero(self.present)
@@ -87,10 +93,10 @@ class Coded(NamedTuple):
         return Coded(np.where(rows, self.codes, NONE), self.values)
 
     def filled(self) -> "Coded":
-        """Without empty objects, be they text or not."""
+        """Without empty objects and lists, be they text or not."""
         if self.is_text or self.is_undecoded:
-            return self.without("{}", '"{}"')
-        return self.only(self.test(lambda given: given and given != "{}"))
+            return self.without("{}", "[]", '"{}"', '"[]"')
+        return self.only(self.test(lambda given: given not in ({}, [], "{}", "[]")))
 
     def without(self, *texts: str) -> "Coded":
         """Only where the values are in Arrow. Each is compared, since hashing would read long values to their end."""
@@ -139,11 +145,13 @@ class Coded(NamedTuple):
         return Coded(codes, as_list(values))
 
     def merged(self) -> "Coded":
-        """As `distinct`, with equal objects listed once too. Worth it before slow work on each."""
+        """As `distinct`, with equal short objects listed once too. Worth it before slow work on each."""
         codes, values = self.distinct()
         if self.is_text or self.is_undecoded:
             return Coded(codes, values)
         try:
+            if len(_encoder.encode(values[:: 1 + len(values) // _SAMPLE])) > _SAMPLE * _SHORT_OBJECT:
+                return Coded(codes, values)
             texts = _encoder.encode_lines(values).splitlines()
         except (TypeError, ValueError, RecursionError):
             return Coded(codes, values)

@@ -85,7 +85,7 @@ def _read_protobuf(message: bytes, origin: Origin, number: int | None, intake: I
     from behaviour_assets.readers.otlp_protobuf import add_message
 
     add_message(message, (origin, number), intake)
-    return 2 * len(message)  # about what it is as JSON
+    return len(message)
 
 
 def _read_frames(stream: Stream, origin: Origin, intake: Intake) -> Iterator[int]:

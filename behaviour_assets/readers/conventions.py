@@ -156,7 +156,7 @@ CONVENTIONS = (
         vercel="inputTokenDetails.cacheWriteTokens",
     ),
     *_rows("cache_apart", "ai.model.provider", lambda provider: "anthropic" in str(provider) or None),
-    *_rows("cache_inside", "ai.usage.inputTokenDetails.noCacheTokens @usage", _means(True)),
+    *_rows("cache_inside", "ai.usage.inputTokenDetails.noCacheTokens @usage"),
     *_rows("cost", "gen_ai.usage.cost operation.cost llm.cost.total"),
     *_rows("input_cost", "llm.cost.prompt"),
     *_rows("output_cost", "llm.cost.completion"),

@@ -16,9 +16,9 @@ import pyarrow.csv
 from behaviour_assets.analysis.arrays import whole
 from behaviour_assets.model.tables import TEXT
 from behaviour_assets.readers import formats, limits
-from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.csv_lines import Lines
 from behaviour_assets.readers.intake import Intake
+from behaviour_assets.readers.layouts import Pack
 from behaviour_assets.readers.limits import UnreadableError
 from behaviour_assets.readers.records import Origin, Records, Stretch
 from behaviour_assets.readers.streams import Stream
@@ -64,8 +64,7 @@ def read_csv(stream: Stream, header: Header, origin: Origin, intake: Intake) -> 
             columns = zip(*rows.values(), [""] * len(header.names), strict=True)
             cells = [pc.utf8_trim_whitespace(pa.array(column[:-1], TEXT)) for column in columns]
             places = [(origin, number) for number in rows]
-        named = dict(zip(header.names, map(Coded.of, cells), strict=True))
-        table.add(Records(named, named.__getitem__, places))
+        table.add(Records.of_packs([Pack(len(places), dict(zip(header.names, cells, strict=True)))], places))
         yield (len(block) + sum(column.nbytes for column in cells)) // 4
 
 

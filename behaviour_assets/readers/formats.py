@@ -32,6 +32,7 @@ FORMATS = (
     Format("OTLP", otlp_variants.read_requests, "resource_spans|batches"),
     Format("OTLP spans", otlp_variants.read_spans, "trace_id span_id start_time_unix_nano"),
     Format("OTLP logs", otlp_variants.read_logs, "resource_logs"),
+    Format("console logs", otlp_variants.read_log_records, "body severity_number severity_text attributes"),
     Format("MLflow traces", mlflow.read_traces, "info data"),
     Format("MLflow search results", mlflow.read_search_results, "trace request_time"),
     Format("Langfuse downloads", langfuse.read_downloads, "trace observations"),
@@ -68,6 +69,11 @@ def common_reader(every: set[str], some: set[str]) -> Reader | None:
     return first.reader if first and not _lacking(first, least, most) else None
 
 
+def required_fields(reader: Reader | None) -> set[str]:
+    fields = (field for format_ in FORMATS if format_.reader is reader for field in format_.fields.split())
+    return {plain_name(field) for field in fields if "|" not in field and "!" not in field}
+
+
 def looks_like_data(names: Iterable[str]) -> bool:
     return not _SIGNS_OF_DATA.isdisjoint(map(plain_name, names))
 
@@ -78,7 +84,8 @@ def why_unknown(names: Iterable[str]) -> str:
     present = set(map(plain_name, names))
     lacks = {format_: _lacking(format_, present, present) for format_ in _PLAIN}
     near = [format_ for format_ in _PLAIN if not any(field.startswith("!") for field in lacks[format_])]
-    nearest = max(near, key=lambda format_: len(format_.fields.split("!")[0].split()) - len(lacks[format_]))
+    needs = {format_: len(format_.fields.split("!")[0].split()) for format_ in near}
+    nearest = max(near, key=lambda format_: (needs[format_] - len(lacks[format_]), -len(lacks[format_])))
     lacking = ", ".join(lacks[nearest]).replace("|", " or ")
     return f"the fields are not those of any known format; a plain table of {nearest.name} also needs {lacking}"
 

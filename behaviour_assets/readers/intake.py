@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+import msgspec
 import pyarrow as pa
 
 from behaviour_assets.model.settings.reading import ReadingSettings
@@ -17,7 +18,7 @@ from behaviour_assets.readers.rows import Rows
 from behaviour_assets.readers.scores import scores_on_spans
 from behaviour_assets.readers.spans import canonical_spans
 from behaviour_assets.readers.streams import count_lines
-from behaviour_assets.readers.values import NOT_UTF_8, WRONG_FIELD, WRONG_SHAPE, Json
+from behaviour_assets.readers.values import UNREADABLE_JSON, WRONG_FIELD, WRONG_SHAPE, Json
 
 Reader = Callable[[Records, Conventions], Iterable[Inner | RawSpans | Rows | Refusal]]
 
@@ -115,7 +116,9 @@ class Intake:
             results = list(_canonical(reader(records, self.conventions)))
         except WRONG_SHAPE as error:
             if len(records) == 1:
-                self.reject(records.places[0], NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else WRONG_FIELD)
+                self.reject(
+                    records.places[0], UNREADABLE_JSON if isinstance(error, msgspec.DecodeError) else WRONG_FIELD
+                )
                 return
             middle = len(records) // 2
             self._read(reader, records.take(range(middle)))

@@ -12,7 +12,7 @@ from behaviour_assets.readers import limits
 from behaviour_assets.readers.layouts import FEWEST_BYTES, MOST_BYTES, Pack, decoder
 from behaviour_assets.readers.limits import UnreadableError
 from behaviour_assets.readers.streams import Stream
-from behaviour_assets.readers.values import NOT_UTF_8
+from behaviour_assets.readers.values import NOT_UTF_8, UNREADABLE_JSON
 
 _BETWEEN = re.compile(rb"(?:[\s,\x00\x1e]++|\xef\xbb\xbf)*+")
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
@@ -179,7 +179,7 @@ class Documents:
         except RecursionError:
             document = Fault("the JSON is nested too deeply")
         except msgspec.DecodeError:
-            document = Fault("the JSON holds a number or an escape that cannot be read")
+            document = Fault(UNREADABLE_JSON)
         self._move(end)
         return document
 
@@ -258,6 +258,8 @@ def _line_ends(text: bytes, start: int, stop: int) -> int:
 
 
 def _decode_all(text: bytes, is_array: bool, type_: Any) -> list[Any]:
+    if not text.isascii():
+        text.decode()  # what stays JSON would not be checked
     decoded: list[Any] = decoder(list[type_]).decode(text) if is_array else decoder(type_).decode_lines(text)
     return decoded
 

@@ -33,12 +33,17 @@ _PAGE_KEYS = (
 _OTHER_SIGNALS = ("resourceMetrics", "resource_metrics", "resourceProfiles")
 _GROWING_ENDINGS = (".jsonl", ".ndjson", ".log")
 _MOST_WRAPPERS = 3
+_LONG_RECORD = 16 * 1024
+"""One that is mostly content. It is decoded whole, since that passes over the content only once."""
 _decode_any = msgspec.json.Decoder().decode
 _decode_with_decimals_as_text = msgspec.json.Decoder(float_hook=str).decode
 
 
 def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | None = None) -> Iterator[int]:
-    """Yields the size of each document read. `message` numbers the stream where it is one frame of a file."""
+    """Yields the room that each document takes: its size, or a part of that where it is held compactly.
+
+    `message` numbers the stream where it is one frame of a file.
+    """
     file = _JsonFile(origin, intake)
     known = fruitless = 0
     documents, layout = Documents(stream, partial(_decode, intake.requests)), Layout(formats.common_reader)
@@ -50,15 +55,19 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
             raise UnreadableError(limits.TOO_FRUITLESS)
         if type(document) is dict:
             file.add(document, place)
-            documents.decode_many = layout.pack if file.is_regular and not message else None
+            is_long = size > _LONG_RECORD
+            documents.decode_many = layout.pack if file.is_regular and not is_long and not message else None
+            size //= 2 if file.is_regular and is_long else 1
         elif isinstance(document, otlp_json.Request):
             file.known += 1
             intake.requests.add(document, place, size)
-            size //= 6  # held as columns, it takes that much less room
+            size //= 6
         elif isinstance(document, Many):
             file.known += document.pack.rows
             intake.add_pack(layout.accepted, document.pack, Stretch(origin, document.lines))
-            size //= 3
+            if size > _LONG_RECORD * document.pack.rows:
+                documents.decode_many = None
+            size //= 2
         elif isinstance(document, Fault):
             file.add_fault(document, place)
         elif not stream.damage:
@@ -98,12 +107,14 @@ class _JsonFile:
         if (names := tuple(record)) != self._last_names:
             self._last_names, self._last_reader = names, formats.reader_of(names)
             self.is_regular = not depth and self._last_reader not in (None, otlp_variants.read_requests)
-            self._is_console |= self._last_reader is console.read_spans
+            self._is_console |= self._last_reader in (console.read_spans, otlp_variants.read_log_records)
         if self._last_reader:
             self.known += 1
             self._intake.add_record(self._last_reader, record, place)
             return
-        pages = [record[key] for key in _PAGE_KEYS if isinstance(record.get(key), list)]
+        # Beside its traces, `opik export` saves datasets and experiments, whose items only look like records.
+        keys = () if "downloaded_at" in record else _PAGE_KEYS
+        pages = [record[key] for key in keys if isinstance(record.get(key), list)]
         if isinstance(wrapped := record.get("result"), dict):  # Jaeger's API
             pages.append([wrapped])
         if pages and depth < _MOST_WRAPPERS:

@@ -72,14 +72,14 @@ class Layout:
 
 
 def names_in(packs: Sequence[Pack]) -> list[str]:
-    return sorted({name for pack in packs for name in pack.columns})
+    return list({name: None for pack in packs for name in pack.columns})
 
 
 def column_of(packs: Sequence[Pack], name: str) -> Coded:
     parts = [pack.columns.get(name) for pack in packs]
     types = {getattr(part, "type", None) for part in parts}
     if len(types) == 1 and None not in types:
-        return Coded.of(pa.concat_arrays(parts))
+        return Coded.of(pa.concat_arrays(parts) if len(parts) > 1 else parts[0])
     sizes = (pack.rows for pack in packs)
     return end_to_end(
         [Coded.empty(n) if part is None else Coded.of(part) for n, part in zip(sizes, parts, strict=True)]

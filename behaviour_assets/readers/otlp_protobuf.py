@@ -1,6 +1,7 @@
 """OTLP as protobuf. Imported only when such a file is met."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -85,6 +86,7 @@ def _read_groups(groups: Records, conventions: Conventions) -> Iterator[RawSpans
     raw.ends = [span.end_time_unix_nano for span in spans]
     _put_attributes(raw, [span.attributes[:] for span in spans])  # a slice is walked without raising at its end
     statuses = _parsed_once(trace_pb2.Status, [span.status for span in spans])
+    raw.faults |= dict.fromkeys(np.flatnonzero(~statuses.present).tolist(), _INVALID)
     raw.add_failures(statuses.test(lambda status: is_error(status.code)), statuses.map(attrgetter("message")))
     for row, span in enumerate(spans):
         for event in span.events or ():
@@ -95,21 +97,19 @@ def _read_groups(groups: Records, conventions: Conventions) -> Iterator[RawSpans
 
 def _put_attributes(raw: RawSpans, lists: list[list[bytes]]) -> None:
     rows = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), np.int64, len(lists)))
-    codes, attributes = _parsed_once(common_pb2.KeyValue, list(chain.from_iterable(lists)))
-    keys = [attribute.key for attribute in attributes]
+    attributes = _parsed_once(common_pb2.KeyValue, list(chain.from_iterable(lists)))
+    raw.faults |= dict.fromkeys(rows[~attributes.present].tolist(), _INVALID)
+    rows, (codes, pairs) = rows[attributes.present], attributes.take(np.flatnonzero(attributes.present)).used()
+    keys = [pair.key for pair in pairs]
     wanted = set(filter(raw.conventions.wants, set(keys)))
-    values = [
-        _value(attribute.value) if key in wanted else None for key, attribute in zip(keys, attributes, strict=True)
-    ]
+    given = [pair.value if key in wanted else None for key, pair in zip(keys, pairs, strict=True)]
+    values = [value and (value.string_value or value.int_value or _value(value)) for value in given]
     raw.attributes.put_long(len(raw), rows, codes, pa.array(keys, TEXT), as_text(values))
 
 
 def _parsed_once(type_: Any, messages: list[bytes]) -> Coded:
-    codes, distinct = encode(pa.array(messages, pa.binary()))
-    try:
-        return Coded(codes, list(map(type_.FromString, distinct.to_pylist())))
-    except DecodeError:
-        raise ValueError(_INVALID) from None
+    """One that is not valid has no value."""
+    return Coded(*encode(pa.array(messages, pa.binary()))).map(partial(_parsed, type_))
 
 
 def _values(attributes: Any) -> Json:

@@ -50,21 +50,23 @@ def add_events(raw: RawSpans, events: Coded) -> None:
                 raw.add_event(row, event["name"], _integer(time), attribute_map(event.get("attributes")))
 
 
-def read_logs(requests: Records, _: Conventions) -> Iterator[Rows | Refusal]:
-    """Evaluation events that were sent as log records. Other logs hold nothing that is counted."""
+def read_logs(requests: Records, _: Conventions) -> Iterator[Inner]:
     groups = requests.nested("resource_logs")[0]
     scopes = groups.nested("scope_logs")[0]
-    logs = scopes.nested("log_records")[0]
+    yield Inner(read_log_records, scopes.nested("log_records")[0])
+
+
+def read_log_records(logs: Records, _: Conventions) -> Iterator[Rows | Refusal]:
+    """Evaluation events, from OTLP or the console. Other logs hold nothing that is counted."""
     times = first_of(
-        [_integer(time) if time != "0" else None for time in logs.get("time_unix_nano")],
-        _integers(logs.get("observed_time_unix_nano")),
+        [_integer(time) if time != "0" else None for time in logs.get("time_unix_nano", "timestamp")],
+        _integers(logs.get("observed_time_unix_nano", "observed_timestamp")),
     )
     columns = (
         logs.get("event_name"),
         logs.get("attributes"),
         times,
-        _ids(logs.column("trace_id")).by_row(),
-        _ids(logs.column("span_id")).by_row(),
+        *(_ids(logs.column(name)).map(_unless_zeros).by_row() for name in ("trace_id", "span_id")),
     )
     places, scores = [], []
     for place, name, attributes, *rest in zip(logs.places, *columns, strict=True):
@@ -73,6 +75,11 @@ def read_logs(requests: Records, _: Conventions) -> Iterator[Rows | Refusal]:
             places.append(place)
             scores.append(score)
     return scores_from_rows(places, scores)
+
+
+def _unless_zeros(id_: Any) -> Any:
+    """A log outside any span has ids of zeros."""
+    return id_ if str(id_).strip("0x") else None
 
 
 def attribute_map(attributes: Any) -> Json:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from behaviour_assets.analysis.arrays import Integers, pick
+from behaviour_assets.analysis.arrays import Integers
 from behaviour_assets.readers.coded import Coded, end_to_end
 from behaviour_assets.readers.contract import Piece
 from behaviour_assets.readers.layouts import Pack, column_of, names_in, unpacked
@@ -118,7 +118,7 @@ class Records:
         lists = self.column(name, *others)
         rows = np.flatnonzero(lists.present)
         lists = lists.take(rows)
-        if lists.is_undecoded and (found := unpacked(pick(lists.values, lists.codes), are_lists=True)):
+        if lists.is_undecoded and (found := unpacked(lists.in_order(), are_lists=True)):
             parents = np.repeat(rows, found[1])
             return Records.of_packs(found[0], self._places_of(parents)), parents
         given = list(map(listing, lists.by_row()))
@@ -131,8 +131,7 @@ class Records:
     def inner(self, name: str) -> "Records":
         """The object that each record has under a name, as a record."""
         objects = self.column(name)
-        whole = objects.is_undecoded and objects.present.all()
-        if whole and (found := unpacked(pick(objects.values, objects.codes))):
+        if objects.is_undecoded and objects.present.all() and (found := unpacked(objects.in_order())):
             return Records.of_packs(found[0], self.places)
         return Records.of([given or {} for given in objects.objects().by_row()], self.places)
 

@@ -7,8 +7,6 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviour_assets.analysis.arrays import flags
@@ -28,6 +26,7 @@ _CLOCK = re.compile(r"(?:(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?)?\s*([AP]M)?\s*(Z|
 _SERIAL_DAY = re.compile(r"[3-7]\d{4}(?:[.,]\d+)?", re.ASCII)
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _AROUND_A_NUMBER = re.compile(r"[\s'\u2019$]|USD")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _MARKED = {
     "point": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?%?", re.ASCII),
@@ -35,9 +34,6 @@ _MARKED = {
 }
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _NOTHING = frozenset({"", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
-_MARKS_OF_NO_VALUE = pa.array(["NULL", "\\N", "#N/A", "<NA>"])
-_NO_VALUE = pa.concat_arrays([_MARKS_OF_NO_VALUE, pa.array(["null", "NaN", "nan", "None"])])
-_NEVER_EMPTY = ()
 
 
 class AmbiguousError(Exception):
@@ -54,8 +50,6 @@ class Spelling:
 
     def standard(self, rows: Records) -> Iterator[Records | Refusal]:
         """The rows with ISO times and bare numbers. What is neither is left for the table's reader to refuse."""
-        if self._delimiter:
-            rows = rows.with_columns({name: _emptied(name, rows[name]) for name in rows.names})
         dates = {name: _odd_times(rows[name]) for name in _named(rows, _TIME_COLUMN)}
         figures = {name: _texts(rows[name]) for name in _named(rows, _NUMBER_COLUMN)}
         figures = {name: odd.distinct() for name, odd in figures.items() if not self._is_bare(name, odd)}
@@ -78,8 +72,11 @@ class Spelling:
         has_points = (
             self._delimiter == "," and self._decimal_mark != "comma" and not _COUNT_COLUMN.fullmatch(plain_name(name))
         )
-        rest = pc.ascii_trim(texts(column.used().values), "0123456789.e-" if has_points else "0123456789")
-        return not pc.max(pc.binary_length(rest)).as_py()
+        cells = texts(column.used().values)
+        rest = pc.ascii_trim(cells, "0123456789.e-" if has_points else "0123456789")
+        # A data frame writes counts as decimals where some are missing.
+        is_whole = pc.and_(pc.equal(rest, "."), pc.ends_with(cells, ".0"))
+        return pc.all(pc.or_(pc.equal(rest, ""), is_whole)).as_py() is not False
 
     def _learn_date_order(self, values: Values) -> None:
         dates = [match for value in values if isinstance(value, str) and (match := _DAY_AND_MONTH.match(value))]
@@ -135,6 +132,11 @@ class Spelling:
         raise AmbiguousError(f"{value} is ambiguous: set decimal_mark to point or comma")
 
 
+def is_figure(name: str) -> bool:
+    """Whether a column holds times or numbers."""
+    return any(form.fullmatch(plain_name(name)) for form in (_TIME_COLUMN, _NUMBER_COLUMN))
+
+
 def _own_order(first: int, separator: str, second: int) -> str | None:
     """That of a date which has one reading. No country writes the month first with dots."""
     if separator == "." or first == second or first > 12:
@@ -144,14 +146,6 @@ def _own_order(first: int, separator: str, second: int) -> str | None:
 
 def _named(rows: Records, form: re.Pattern[str]) -> list[str]:
     return [name for name in rows.names if form.fullmatch(plain_name(name))]
-
-
-def _emptied(name: str, cells: Coded) -> Coded:
-    """A database or a data frame writes a word for no value. Where there must be an id, the word is that id."""
-    if not cells.is_text or plain_name(name) in _NEVER_EMPTY:
-        return cells
-    is_word = pc.is_in(cells.values, _MARKS_OF_NO_VALUE if plain_name(name) == "release" else _NO_VALUE)
-    return cells.only(~np.append(flags(is_word), True)[cells.codes]) if is_word.true_count else cells
 
 
 def _texts(column: Coded) -> Coded:
@@ -170,7 +164,7 @@ def _tried(read: Callable[[str], str | None], value: str) -> str | AmbiguousErro
 
 
 def _bare(value: str) -> str:
-    return _AROUND_A_NUMBER.sub("", value[:100]).replace("\u2212", "-")
+    return _AROUND_A_NUMBER.sub("", value[:100].translate(_FULL_WIDTH)).replace("\u2212", "-")
 
 
 def _rounded_ids(rows: Records) -> dict[int, str]:

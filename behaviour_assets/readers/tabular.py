@@ -1,6 +1,7 @@
 """A file whose rows all have the same columns: CSV or Parquet."""
 
 from behaviour_assets.readers import formats, plain
+from behaviour_assets.readers.blanks import Blanks
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.records import Place, Records, Refusal
 from behaviour_assets.readers.spreadsheet import Spelling
@@ -9,12 +10,13 @@ from behaviour_assets.readers.spreadsheet import Spelling
 class TableFile:
     def __init__(self, names: tuple[str, ...], header: Place, intake: Intake, delimiter: str | None = None) -> None:
         self._intake = intake
-        self._spelling = Spelling(intake.conventions.settings, delimiter)
         self.reader = formats.reader_of(names)
         """Empty where the columns are those of no format, which has then been reported."""
         is_plain = self.reader is not None and self.reader.__module__ == plain.__name__
-        # No platform exports with another delimiter than a comma, so a spreadsheet has saved such a file.
-        self._is_handmade = is_plain or delimiter not in (None, ",")
+        self._spelling = Spelling(intake.conventions.settings, delimiter) if is_plain or delimiter else None
+        # No platform exports with another delimiter than a comma, so another program has saved such a file.
+        has_blanks = delimiter is not None and (is_plain or delimiter != ",")
+        self._blanks = Blanks(formats.required_fields(self.reader)) if has_blanks else None
         if self.reader is None:
             intake.reject(header, formats.why_unknown(names))
         elif is_plain and (repeated := next((name for name in names if name and names.count(name) > 1), None)):
@@ -24,7 +26,8 @@ class TableFile:
     def add(self, rows: Records) -> None:
         if self.reader is None:
             return
-        for result in self._spelling.standard(rows) if self._is_handmade else [rows]:
+        rows = self._blanks.emptied(rows) if self._blanks else rows
+        for result in self._spelling.standard(rows) if self._spelling else [rows]:
             if isinstance(result, Refusal):
                 self._intake.reject(*result)
             else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from behaviour_assets.readers.values import Json, amounts, counts, flags, number
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _COSTS = ("cost", "input_cost", "output_cost")
 _INPUT, _OUTPUT, _READ, _WRITE = range(4)
+_WORDS = ("unit", "currency")
 _TOTALS = {
     **dict.fromkeys(("input", "inputtokens", "prompttokens", "prompttokencount", "prompt"), _INPUT),
     **dict.fromkeys(("output", "outputtokens", "completiontokens", "candidatestokencount", "completion"), _OUTPUT),
@@ -75,7 +76,10 @@ class _Entries:
         self._count = len(objects)
         self._owners = np.repeat(np.arange(len(objects)), np.fromiter(map(len, objects), np.int64, len(objects)))
         self._keys = Coded(*arrays.encode(pa.array(list(chain.from_iterable(objects)), TEXT))).distinct()
-        self._numbers = arrays.numbers(numbers(values))
+        # One word among them, such as a unit, would have each number read by itself.
+        is_figure = ~self._keys.test(_WORDS.__contains__)
+        self._numbers = np.full(len(values), np.nan)
+        self._numbers[is_figure] = arrays.numbers(numbers(list(compress(values, is_figure.tolist()))))
 
     def has(self, is_meant: Callable[[str], bool]) -> Flags:
         return np.bincount(self._owners[self._keys.test(is_meant)], minlength=self._count) > 0

@@ -27,12 +27,14 @@ WRONG_TYPE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 WRONG_SHAPE = (TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 """What a reader raises when a record has a list where its format has text, say."""
 WRONG_FIELD = "a field does not have the type that this format gives it"
+UNREADABLE_JSON = "the JSON holds a number or an escape that cannot be read"
 NOT_UTF_8 = "the text is not UTF-8"
 
 _LARGEST = 10**12  # far above any count or cost, and sums of many still fit in 64 bits
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "x", "pass", "passed", "ok", "wahr", "vrai", "vero", "verdadero")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "fail", "failed", "falsch", "faux", "falso")
 _FLAGS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+_LONG_TEXT = 1000
 _LONGEST_LITERAL = 50_000
 _PRINTED_TIME = re.compile(r"datetime\.datetime\((\d+(?:, \d+){4,6})(?:, tzinfo=[\w.]+(?:\(\w*\))?)?\)")
 _HEX_ID = re.compile(r"(?:0[xX]|tr-)?([0-9a-fA-F]{32}|[0-9a-fA-F]{16})")
@@ -116,9 +118,12 @@ def as_list(values: Values) -> Sequence[Any]:
 
 
 def packed(values: Values) -> Values:
-    """In Arrow, if they are all text."""
+    """In Arrow, if they are all text and seem not to be content, which is not worth copying."""
+    if isinstance(values, pa.Array):
+        return values
+    first = next(filter(None, values), "")
     try:
-        return values if isinstance(values, pa.Array) else pa.array(values, TEXT)
+        return pa.array(values, TEXT) if isinstance(first, str) and len(first) < _LONG_TEXT else values
     except WRONG_TYPE:
         return values
 

@@ -90,3 +90,39 @@ def assert_is_the_run(found):
     assert (first["tool"], first["input_digest"], first.get("error")) == ("search", second["input_digest"], None)
     assert (second["error"], second["error_class"]) == (True, "timeout")
     assert "SECRET" not in str(found.tables)
+
+
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    1e308,
+    10**25,
+    "",
+    "SECRET x",
+    "{",
+    "[{}]",
+    [],
+    [1],
+    [[]],
+    [{}],
+    {},
+    {"a": []},
+    {"low": 1},
+]
+
+
+def damaged(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(data))
+        data[at : at + rng.choice([0, 1, 1, 20])] = rng.choice([rng.randbytes(1), b"", b'"', b"\n", b",", b"{", b"]"])
+    return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.2 else data)
+
+
+def mistyped(value, rng, share=0.02):
+    if rng.random() < share:
+        return rng.choice(ODD_VALUES)
+    if isinstance(value, dict):
+        return {key: mistyped(item, rng, share) for key, item in value.items()}
+    return [mistyped(item, rng, share) for item in value] if isinstance(value, list) else value

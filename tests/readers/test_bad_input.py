@@ -10,7 +10,7 @@ from behaviour_assets.readers import limits
 from behaviour_assets.readers.contract import SourceFile
 from behaviour_assets.readers.files import plan, read
 from benchmarks.readers import WRITERS, framed, lines, protobuf_messages, steps, zstd
-from tests.readers.support import line, read_files, request, source, span
+from tests.readers.support import damaged, line, mistyped, read_files, request, source, span
 
 
 def numbers(found):
@@ -47,6 +47,12 @@ def test_a_bad_line_blocks_no_other(reading, bad, place):
 def test_a_bad_span_blocks_no_other_of_its_line(reading, fault):
     found = reading(request(span(1), span(2, **fault), span(3)))
     assert (numbers(found), len(found.rejects)) == ([1, 3], 1)
+
+
+def test_a_bad_protobuf_attribute_costs_only_its_span(reading):
+    runs = steps(1)
+    found = reading(b"".join(protobuf_messages(runs)).replace(b"thread-0", b"thread-\xff"), "a.binpb")
+    assert (len(found.spans), found.causes) == (len(runs) - 1, [(None, "not a valid OTLP protobuf message")])
 
 
 def test_a_bad_document_among_pretty_ones(reading):
@@ -131,6 +137,7 @@ def test_rejects_are_capped_and_counted(reading):
         ("notes.txt", "Exported on Monday, by Ann.\n"),
         ("project.json", '{"id": "1", "name": "shop", "created_at": "2026-09-01"}'),
         ("manifest.json", '{\n "version": 1,\n "files": [{"key": "a"}]\n}\n'),
+        ("experiment_1.json", '{"experiment": {}, "items": [{"id": "1", "trace_id": "t"}], "downloaded_at": "2026"}'),
         ("export_manifest.db", b"SQLite format 3\0\x10\0"),
         ("_SUCCESS", ""),
     ],
@@ -190,42 +197,6 @@ def test_a_compression_bomb_is_refused_in_bounded_memory(reading, monkeypatch, s
     assert peak < 60 * limits.MEGABYTE
 
 
-ODD_VALUES = [
-    None,
-    True,
-    -1,
-    1e308,
-    10**25,
-    "",
-    "SECRET x",
-    "{",
-    "[{}]",
-    [],
-    [1],
-    [[]],
-    [{}],
-    {},
-    {"a": []},
-    {"low": 1},
-]
-
-
-def _damaged(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.randint(1, 4)):
-        at = rng.randrange(len(data))
-        data[at : at + rng.choice([0, 1, 1, 20])] = rng.choice([rng.randbytes(1), b"", b'"', b"\n", b",", b"{", b"]"])
-    return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.2 else data)
-
-
-def _mistyped(value, rng):
-    if rng.random() < 0.02:
-        return rng.choice(ODD_VALUES)
-    if isinstance(value, dict):
-        return {key: _mistyped(item, rng) for key, item in value.items()}
-    return [_mistyped(item, rng) for item in value] if isinstance(value, list) else value
-
-
 @pytest.mark.parametrize("files", [10, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", WRITERS)
 def test_fuzzed_files_never_raise_or_block_a_good_one(tmp_path, name, files):
@@ -233,9 +204,9 @@ def test_fuzzed_files_never_raise_or_block_a_good_one(tmp_path, name, files):
     paths = [tmp_path / f"{number}-{name}" for number in range(files)]
     for path in paths:
         if name.endswith(".jsonl") and rng.random() < 0.6:
-            path.write_bytes(lines(_mistyped(json.loads(record), rng) for record in data.splitlines()))
+            path.write_bytes(lines(mistyped(json.loads(record), rng) for record in data.splitlines()))
         else:
-            path.write_bytes(_damaged(data, rng))
+            path.write_bytes(damaged(data, rng))
     (good := tmp_path / "good.jsonl").write_text(line(77))
     found = read_files(*paths, good)
     assert f"{77:016x}" in {row["span_id"] for row in found.spans}

@@ -18,6 +18,7 @@ GOOD = "t,ok,2026-09-14,2026-09-14,llm,1,1,1\n"
         HEADER.replace(",", ";") + "1e5;007;14.09.2026 13:00;14.09.2026 13:00:01,5;llm;2.10;1.200;0,25\n",
         HEADER + '1e5,007,9/14/2026 1:00 PM,9/14/26 1:00:01.5 PM,llm,2.10,"1,200",$0.25',
         HEADER + '1e5,007,"Sep 14, 2026 13:00",2026/09/14 15:00:01.5 +02:00,llm,2.10,1200.0,2.5e-1\n',
+        HEADER + "1e5,007,1789390800,1789390801.5,llm,2.10,\uff11\uff12\uff10\uff10,\uff10\uff0e25\n",
         HEADER + "1e5,007,1789390800,1789390801500,llm,2.10,1 200,.25\n",
         HEADER + "1e5,007,46279.5416666667,46279.5416840278,llm,2.10,1200,0.25\n",
     ],
@@ -77,6 +78,7 @@ def test_tags_and_metadata(reading):
 
 def test_a_missing_column_is_named(reading):
     assert "spans also needs end" in reading("trace_id,span_id,start,stop\nt,s,1,2\n", "a.csv").causes[0][1]
+    assert "receipts also needs ok" in reading("thread_id,time\na,1\n", "a.csv").causes[0][1]
     assert "scores also needs time" in reading("name,value,thread_id\na,1,t\n", "a.csv").causes[0][1]
 
 
@@ -119,3 +121,22 @@ def test_a_date_in_the_other_order_blocks_only_the_dates_with_two_readings(readi
     found = reading("thread_id,time,ok\na,14/09/2026,yes\nb,09/14/2026,yes\nc,03/09/2026,yes\n", "a.csv")
     assert [row["time"] for row in found.tables["receipts"]] == [START + 13 * 86_400 * 10**9] * 2
     assert [line for line, _ in found.causes] == [4]
+
+
+@pytest.mark.parametrize("word", ["NULL", "null", "None", "nan", "NaN"])
+def test_a_word_for_no_value_is_an_id_or_a_release_unless_the_file_shows_otherwise(reading, word):
+    def read(*rows):
+        found = reading("\n".join(["trace_id,span_id,parent_id,release,thread_id,start,end,cost", *rows, ""]), "a.csv")
+        names = ("trace_id", "span_id", "parent_id", "release", "thread_id")
+        return [tuple(row[name] for name in names) for row in found.spans], found.causes
+
+    times = "2026-09-01,2026-09-01"
+    assert read(f"{word},{word},,{word},{word},{times},", f"{word},2,{word},1,,{times},") == (
+        [(word, word, None, word, word), (word, "2", word, "1", None)],
+        [],
+    )
+    assert read(f"t,1,{word},{word},{word},{times},1") == ([("t", "1", None, None, None)], [])
+    assert read(f"{word},1,,1,,{times},{word}") == ([], [(2, "trace_id is missing")])
+    assert reading(f"thread_id,selected\n{word},yes\n", "a.csv").tables["sampling_decisions"][0]["thread_id"] == word
+    (score,) = reading(f"name,value,time,trace_id,thread_id\na,1,2026-09-01,{word},th\n", "a.csv").scores
+    assert score["target"] == "thread"

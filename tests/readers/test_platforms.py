@@ -2,8 +2,11 @@
 
 import json
 from datetime import datetime
+from decimal import Decimal
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.readers import as_csv, lines
@@ -26,6 +29,28 @@ def test_langfuse_blob_with_traces_in_a_file_of_their_own(reading):
     assert ([picked(row, expected) for row in found.trace_records], found.spans) == ([expected], [])
     observation = {"id": "o", "trace_id": "t", "type": "SPAN", "level": "DEFAULT", "start_time": time, "version": "9"}
     assert reading(observation).spans[0]["release"] is None
+
+
+def test_langfuse_blob_as_parquet_with_maps_and_decimals(tmp_path):
+    def as_map(type_, **values):
+        return pa.array([list(values.items()), []], pa.map_(pa.string(), type_))
+
+    columns = {
+        "id": ["a", "b"],
+        "trace_id": pa.array(["t", "t"], pa.large_string()),
+        "type": pa.array(["GENERATION", "SPAN"]).dictionary_encode(),
+        "start_time": pa.array([START // 1000] * 2, pa.timestamp("us", "UTC")),
+        "usage_details": as_map(pa.uint64(), input=20, input_cached_tokens=80, output=1),
+        "cost_details": as_map(pa.decimal128(18, 12), input=Decimal("0.25"), output=Decimal("0.5")),
+        "total_cost": pa.array([Decimal("0.75"), Decimal(0)], pa.decimal128(18, 12)),
+        "metadata": as_map(pa.string(), plan="pro", resourceAttributes='{"service.name": "shop"}'),
+        "tags": [["x"], []],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    first, second = read_files(tmp_path / "a.parquet").spans
+    expected = {"input_tokens": 100, "cost": 0.75, "input_cost": 0.25, "service": "shop", "tags": '["x"]'}
+    expected["metadata"] = '{"plan":"pro"}'
+    assert (picked(first, expected), picked(second, expected)) == (expected, dict.fromkeys(expected))
 
 
 def test_langfuse_api_page_and_ui_csv(reading):
@@ -126,6 +151,9 @@ def test_an_export_that_went_through_a_spreadsheet(reading):
     header = "Context.Trace_ID;Context.Span_ID;Span_Kind;Start_Time;Attributes.LLM.Cost.Total"
     found = reading(f"{header}\nt;s;LLM;01.09.2026 00:00;0,25\n", "spans.csv")
     assert picked(found.spans[0], ["start", "cost"]) == {"start": START, "cost": 0.25}
+    header = "context.trace_id,context.span_id,span_kind,start_time,attributes.llm.token_count.prompt"
+    found = reading(f'{header}\nt,s,LLM,"Sep 1, 2026","2,822"\nt,u,LLM,2026-09-01,12.0\n', "spans.csv")
+    assert [(row["start"], row["input_tokens"]) for row in found.spans] == [(START, 2822), (START, 12)]
 
 
 def test_phoenix_annotations(reading):

@@ -10,6 +10,8 @@ from unittest.mock import Mock
 import pytest
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import ConsoleLogRecordExporter, SimpleLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
@@ -53,6 +55,20 @@ def test_opentelemetry(reading, recorded, write):
     found = reading(write(*recorded), "traces")
     assert_is_the_run(found)
     assert found.spans[-1]["tags"] == '["a","b"]'
+
+
+def test_logs_that_are_printed_between_spans(reading):
+    console, spans, logs = io.StringIO(), TracerProvider(), LoggerProvider()
+    spans.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=console)))
+    logs.add_log_record_processor(SimpleLogRecordProcessor(ConsoleLogRecordExporter(out=console)))
+    emit = logs.get_logger("test").emit
+    emit(body="starting")
+    with spans.get_tracer("test").start_as_current_span("chat"):
+        result = {"gen_ai.evaluation.name": "good", "gen_ai.evaluation.score.value": 0.5}
+        emit(event_name="gen_ai.evaluation.result", attributes=result)
+    found = reading(console.getvalue(), "spans.log")
+    scores = [(row["name"], row["value"], row["span_id"]) for row in found.scores]
+    assert (scores, found.rejects) == ([("good", 0.5, found.spans[0]["span_id"])], [])
 
 
 def test_langsmith(reading):

@@ -1,0 +1,99 @@
+"""Large files are read many records at a time. That must give what reading them one by one gives."""
+
+import csv
+import io
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from behaviour_assets.readers import csv_files, layouts, limits
+from benchmarks.readers import WRITERS, lines, steps
+from tests.readers.support import damaged, mistyped, read_files
+
+RUNS = steps(25)
+FLAT_OR_NESTED = [name for name in WRITERS if not name.startswith("otlp") and not name.endswith(".parquet")]
+
+
+@pytest.fixture
+def both_ways(tmp_path, monkeypatch):
+    """Reads bytes both ways, checks that they agree, and gives the result and whether any were read at once."""
+
+    def read(content, name):
+        (path := tmp_path / name).write_bytes(content)
+        results, taken = [], []
+        for is_allowed in (False, True):
+            with monkeypatch.context() as patch:
+                patch.setattr(limits, "READ_BYTES", 70_000)
+                for owner, function in ((layouts.Layout, "pack"), (csv_files, "_parsed")):
+                    patch.setattr(owner, function, _watched(getattr(owner, function), is_allowed, taken))
+                results.append(read_files(path, release_key="version"))
+        singly, at_once = (Counter(str(row) for rows in r.tables.values() for row in rows) for r in results)
+        assert not at_once - singly
+        assert not singly - at_once
+        assert sorted(results[1].causes, key=str) == sorted(results[0].causes, key=str)
+        return results[1], any(taken)
+
+    return read
+
+
+def _watched(function, is_allowed, taken):
+    def call(*arguments):
+        taken.append(function(*arguments) if is_allowed else None)
+        return taken[-1]
+
+    return call
+
+
+@pytest.mark.parametrize("name", FLAT_OR_NESTED)
+def test_a_clean_file(both_ways, name):
+    found, is_at_once = both_ways(WRITERS[name](RUNS), name)
+    assert (len(found.spans), found.rejects, is_at_once) == (len(RUNS), [], True)
+
+
+@pytest.mark.parametrize("files", [1, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", FLAT_OR_NESTED)
+def test_fuzzed_files(both_ways, name, files):
+    rng, data = random.Random(f"{name} {files}"), WRITERS[name](RUNS)
+    for _ in range(files):
+        both_ways(damaged(data, rng), name)
+        if name.endswith(".jsonl"):
+            both_ways(lines(mistyped(json.loads(record), rng, 0.001) for record in data.splitlines()), name)
+
+
+@pytest.mark.parametrize("name", ["plain.jsonl", "console.log", "langfuse-array.json", "plain.csv"])
+def test_a_refused_record_among_many_has_its_own_line(both_ways, name):
+    text = WRITERS[name](RUNS).decode()
+    if name == "langfuse-array.json":
+        text = json.dumps(json.loads(text), indent=2)
+    if name == "plain.csv":
+        text = text.replace(",gpt-4o,llm,", ',"gpt\n4o",llm,').replace("\r\n", "\r\n\r\n", 3)
+    at = text.index(RUNS[150].span)
+    opening = max(text.rfind(start, 0, at) for start in (["\r\n"] if name == "plain.csv" else ["\n{", "\n  {"]))
+    found, is_at_once = both_ways(text.replace(f"0x{RUNS[150].span}", "").replace(RUNS[150].span, "").encode(), name)
+    assert (found.causes, is_at_once) == ([(text.count("\n", 0, opening + 2) + 1, "span_id is missing")], True)
+
+
+def test_formats_that_take_turns_in_one_file(both_ways):
+    scores = [{"name": "a", "value": number, "time": "2026-09-01", "trace_id": "t"} for number in range(900)]
+    found, _ = both_ways(WRITERS["plain.jsonl"](RUNS) + lines(scores) + WRITERS["langsmith.jsonl"](RUNS), "a.jsonl")
+    assert (len(found.spans), len(found.scores), found.rejects) == (2 * len(RUNS), 900, [])
+
+
+def test_a_release_with_no_quotes_among_many_stays_text(both_ways):
+    found, _ = both_ways(WRITERS["plain.jsonl"](RUNS).replace(b'"2.10"', b"2.10"), "a.jsonl")
+    assert {row["release"] for row in found.spans} == {"2.9", "2.10"}
+
+
+@pytest.mark.parametrize(
+    "row", ['t,s,2026-09-01,, "a,b"', ",,,,", " , ,,,", "HEADER", 't,s,2026-09-01,,"open', 't,s,1,,a"b']
+)
+@pytest.mark.parametrize("place", [0, 1500, 3000])
+def test_an_odd_row_among_many(both_ways, row, place):
+    header, out = "trace_id,span_id,start,end,name", io.StringIO()
+    csv.writer(out).writerows(["t", number, "2026-09-01", "", f'a "{number}"\nb' * 5] for number in range(3000))
+    rows = out.getvalue().split("\r\n")
+    rows.insert(place, row.replace("HEADER", header))
+    found, is_at_once = both_ways("\r\n".join([header, *rows]).encode(), "a.csv")
+    assert (len(found.spans) >= 2999, is_at_once) == (True, True)
