@@ -51,7 +51,6 @@ class Coded(NamedTuple):
 
     @classmethod
     def _of_objects(cls, values: Sequence[Any]) -> "Coded":
-        # As bytes, flags reach numpy sooner than in any other way.
         return cls._each(values, np.frombuffer(bytes([value is not None and value != "" for value in values]), bool))
 
     @classmethod
@@ -203,15 +202,18 @@ def _pooled(columns: Sequence[Coded]) -> tuple[list[Integers], Values]:
     codes = [np.where(c.present, c.codes + first, NONE) for c, first in zip(columns, firsts, strict=False)]
     parts = [column.values for column in columns if len(column.values)]
     if any(column.is_undecoded for column in columns):  # and may never need to be decoded
-        parts = [c.values if c.is_undecoded else _as_json(c.values) for c in columns]
+        parts = [c.values if c.is_undecoded else pa.array(map(_as_json, as_list(c.values)), UNDECODED) for c in columns]
     types = {part.type if isinstance(part, pa.Array) else None for part in parts}
     if len(types) == 1 and None not in types:
         return codes, pa.concat_arrays(parts)
     return codes, list(chain.from_iterable(map(as_list, parts)))
 
 
-def _as_json(values: Values) -> pa.Array:
-    return pa.array(map(_encoder.encode, as_list(values)), UNDECODED)
+def _as_json(value: Any) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except (TypeError, ValueError, RecursionError):
+        return b"?"  # fails when it is decoded, which costs only its own record
 
 
 def each_combination(convert: Callable[..., Any], rows: Flags, *columns: Coded) -> Coded:

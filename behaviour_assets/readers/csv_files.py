@@ -20,13 +20,14 @@ from behaviour_assets.readers.csv_lines import Lines
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.layouts import Pack
 from behaviour_assets.readers.limits import UnreadableError
-from behaviour_assets.readers.records import Origin, Records, Stretch
+from behaviour_assets.readers.records import Origin, Place, Records, Stretch
 from behaviour_assets.readers.streams import Stream
 from behaviour_assets.readers.tabular import TableFile
 from behaviour_assets.readers.values import NOT_UTF_8
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
+_CELLS_AT_ONCE = 2_000_000
 
 
 class Header(NamedTuple):
@@ -50,22 +51,28 @@ def find_header(head: bytes) -> Header | None:
 
 
 def read_csv(stream: Stream, header: Header, origin: Origin, intake: Intake) -> Iterator[int]:
-    """Arrow parses each block that is in good order. The others are read row by row, to find the faults."""
     table = TableFile(header.names, (origin, header.line), intake, header.delimiter)
     if not table.reader:
         return
-    lines = Lines(stream, header.line)
+    for cells, places in _blocks(Lines(stream, header.line), header, origin, intake):
+        table.add(Records.of_packs([Pack(len(places), dict(zip(header.names, cells, strict=True)))], places))
+        yield sum(column.nbytes for column in cells) // 2
+
+
+def _blocks(
+    lines: Lines, header: Header, origin: Origin, intake: Intake
+) -> Iterator[tuple[list[pa.Array], list[Place]]]:
+    """Arrow parses each block that is in good order. The others are read row by row, to find the faults."""
     while block := lines.next_block():
         if cells := _parsed(block, header):
-            places = Stretch(origin, partial(_lines_of, block, header, lines.number)).places(len(cells[0]))
+            stretch = Stretch(origin, partial(_lines_of, block, header, lines.number))
             lines.pass_over(block)
-        else:
-            rows = dict(_whole_rows(lines, header, origin, intake))
-            columns = zip(*rows.values(), [""] * len(header.names), strict=True)
-            cells = [pc.utf8_trim_whitespace(pa.array(column[:-1], TEXT)) for column in columns]
-            places = [(origin, number) for number in rows]
-        table.add(Records.of_packs([Pack(len(places), dict(zip(header.names, cells, strict=True)))], places))
-        yield (len(block) + sum(column.nbytes for column in cells)) // 4
+            yield cells, stretch.places(len(cells[0]))
+            continue
+        rows = _whole_rows(lines, header, origin, intake)
+        while some := dict(islice(rows, 1 + _CELLS_AT_ONCE // len(header.names))):
+            cells = [pc.utf8_trim_whitespace(pa.array(column, TEXT)) for column in zip(*some.values(), strict=True)]
+            yield cells, [(origin, number) for number in some]
 
 
 def _parsed(block: bytes, header: Header) -> list[pa.Array] | None:

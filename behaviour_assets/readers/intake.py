@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.model.settings.reading import ReadingSettings
@@ -105,24 +106,25 @@ class Intake:
         for reader, (packs, places) in self._packs.items():
             self.add_block(reader, Records.of_packs(packs, places))
         for reader, blocks in self._blocks.items():
-            self._read(reader, Records.joined(blocks))
+            self._read(reader, *blocks)
         self._rows, self._packs, self._blocks, self._pending_bytes = {}, {}, {}, 0
 
-    def _read(self, reader: Reader, records: Records) -> None:
+    def _read(self, reader: Reader, *blocks: Records) -> None:
         """A record with a list where its format has text, say, is found by halving, so that it blocks no other."""
+        records = Records.joined(blocks)
         if not len(records):
             return
         try:
             results = list(_canonical(reader(records, self.conventions)))
         except WRONG_SHAPE as error:
             if len(records) == 1:
-                self.reject(
-                    records.places[0], UNREADABLE_JSON if isinstance(error, msgspec.DecodeError) else WRONG_FIELD
-                )
+                cause = UNREADABLE_JSON if isinstance(error, msgspec.DecodeError) else WRONG_FIELD
+                self.reject(records.places[0], cause)
                 return
-            middle = len(records) // 2
-            self._read(reader, records.take(range(middle)))
-            self._read(reader, records.take(range(middle, len(records))))
+            if len(blocks) == 1:
+                blocks = tuple(map(records.take, np.array_split(np.arange(len(records)), 2)))
+            self._read(reader, *blocks[: len(blocks) // 2])
+            self._read(reader, *blocks[len(blocks) // 2 :])
         else:
             self._keep(results)
 

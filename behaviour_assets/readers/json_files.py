@@ -67,7 +67,7 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
             intake.add_pack(layout.accepted, document.pack, Stretch(origin, document.lines))
             if size > _LONG_RECORD * document.pack.rows:
                 documents.decode_many = None
-            size //= 2
+            size = max(size // 2, 4 * document.pack.rows * len(document.pack.columns))
         elif isinstance(document, Fault):
             file.add_fault(document, place)
         elif not stream.damage:

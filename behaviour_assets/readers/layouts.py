@@ -19,7 +19,7 @@ FEWEST_BYTES = 16 * 1024
 MOST_BYTES = 2**20
 """Of JSON in one step. What is made of more leaves the CPU's cache before it is packed, and takes twice as long."""
 
-_MOST_FIELDS = 300
+_SPARE_FIELDS = 30
 _SHORT_TEXT = 100
 _NULL = msgspec.Raw(b"null")
 
@@ -55,11 +55,13 @@ class Layout:
 
     def _learn(self, objects: list[Json]) -> bool:
         shapes = set(map(tuple, objects))
+        # Where each object has few of the fields, a struct of them all is mostly waste.
+        most = _SPARE_FIELDS + 2 * sum(map(len, objects)) / max(len(objects), 1)
         # Where the format changes, what was learnt of the one before is of no use.
         for known in (shapes | self._shapes, shapes):
             some = set(chain.from_iterable(known))
             every = some.intersection(*known)
-            if len(some) <= _MOST_FIELDS and (accepted := self._accepts(every, some)):
+            if len(some) <= most and (accepted := self._accepts(every, some)):
                 break
         else:
             return False
@@ -86,11 +88,9 @@ def column_of(packs: Sequence[Pack], name: str) -> Coded:
     )
 
 
-def unpacked(
-    texts: pa.Array, *, are_lists: bool = False, most_fields: int = _MOST_FIELDS
-) -> tuple[list[Pack], list[int]] | None:
+def unpacked(texts: pa.Array, *, are_lists: bool = False) -> tuple[list[Pack], list[int]] | None:
     """The objects of some JSON texts, and how many each text holds. None if one holds anything else."""
-    layout, packs, counts = Layout(lambda every, some: len(some) <= most_fields), [], list[int]()
+    layout, packs, counts = Layout(lambda every, some: True), [], list[int]()
 
     def decode(text: pa.Buffer, done: int, type_: Any) -> list[Any]:
         found = decoder(list[type_] if are_lists else type_).decode_lines(text)

@@ -22,8 +22,6 @@ Column: TypeAlias = list[Any] | pa.Array
 Sparse = dict[int, Any]
 """A column that holds only the rows that have a value."""
 
-_FEW_KEYS = 40
-"""With more, each span has only a small part of them, and a struct of them all is mostly waste."""
 _RARE = 20
 """A key that fewer than one row in so many have is kept sparse, since there is no bound on the number of such keys."""
 
@@ -57,7 +55,7 @@ class Attributes(dict[str, Sparse | None]):
     def put_objects(self, objects: Coded, convert: Callable[[Any], Json] = mapping) -> None:
         """Each row's object holds its attributes. `convert` is for what is not an object yet."""
         objects = objects.hashed()
-        if objects.is_undecoded and (found := unpacked(objects.values, most_fields=_FEW_KEYS)):
+        if objects.is_undecoded and (found := unpacked(objects.values)):
             keys = filter(self._conventions.wants, names_in(found[0]))
             self.put_columns({key: column_of(found[0], key).take(objects.codes) for key in keys})
             return

@@ -76,7 +76,8 @@ class Records:
     def joined(cls, blocks: Sequence["Records"]) -> "Records":
         if len(blocks) == 1:
             return blocks[0]
-        names, places = (list(chain(*parts)) for parts in zip(*((b.names, b.places) for b in blocks), strict=True))
+        names = chain.from_iterable(block.names for block in blocks)
+        places = list(chain.from_iterable(block.places for block in blocks))
         return cls(names, lambda name: end_to_end([block[name] for block in blocks]), places)
 
     def __len__(self) -> int:

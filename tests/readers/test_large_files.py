@@ -6,6 +6,8 @@ import json
 import random
 from collections import Counter
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from behaviour_assets.readers import csv_files, layouts, limits
@@ -97,3 +99,22 @@ def test_an_odd_row_among_many(both_ways, row, place):
     rows.insert(place, row.replace("HEADER", header))
     found, is_at_once = both_ways("\r\n".join([header, *rows]).encode(), "a.csv")
     assert (len(found.spans) >= 2999, is_at_once) == (True, True)
+
+
+def test_records_near_the_limit_on_nesting_block_no_other(reading):
+    good = WRITERS["langfuse.jsonl"](RUNS)
+    tool = next(line for line in good.splitlines(keepends=True) if b'"TOOL"' in line).replace(b'"id":"', b'"id":"x')
+    deep = [tool.replace(b'"output":null', b'"output":' + b"[" * depth + b"]" * depth) for depth in range(800, 1100, 5)]
+    found = reading(good + b"".join(deep) + good, "a.jsonl")
+    assert sum(not row["span_id"].startswith("x") for row in found.spans) == 2 * len(RUNS)
+    assert found.rejects
+
+
+def test_a_file_whose_column_cannot_be_read_blocks_no_other(tmp_path):
+    paths = [tmp_path / "bad.parquet", tmp_path / "good.csv"]
+    never = pa.array([{"at": 2**62}], pa.struct({"at": pa.timestamp("us")}))
+    columns = {"trace_id": ["t"], "span_id": ["s"], "start": ["2026-09-01"], "end": ["2026-09-01"], "input": never}
+    pq.write_table(pa.table(columns), paths[0])
+    paths[1].write_bytes(WRITERS["plain.csv"](RUNS))
+    found = read_files(*paths)
+    assert (len(found.spans), [reject.url for reject in found.rejects]) == (len(RUNS), [str(paths[0])])
