@@ -84,8 +84,8 @@ def why_unknown(names: Iterable[str]) -> str:
     present = set(map(plain_name, names))
     lacks = {format_: _lacking(format_, present, present) for format_ in _PLAIN}
     near = [format_ for format_ in _PLAIN if not any(field.startswith("!") for field in lacks[format_])]
-    needs = {format_: len(format_.fields.split("!")[0].split()) for format_ in near}
-    nearest = max(near, key=lambda format_: (needs[format_] - len(lacks[format_]), -len(lacks[format_])))
+    found = {format_: len(format_.fields.split("!")[0].split()) - len(lacks[format_]) for format_ in near}
+    nearest = max(near, key=lambda format_: (found[format_], found[format_] > 1 and len(lacks[format_]) == 1))
     lacking = ", ".join(lacks[nearest]).replace("|", " or ")
     return f"the fields are not those of any known format; a plain table of {nearest.name} also needs {lacking}"
 
