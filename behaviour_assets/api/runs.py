@@ -94,7 +94,8 @@ class Run:
         demo = workspace.home / DEMO_CONFIG
         if demo.exists() and any(not file.url.startswith(f"{demo.parent}/") for file in self.files):
             raise BehaviourError(f"{workspace.home} holds the demo's made-up traces: delete it, or choose another home")
-        self.unread = self.files if reread else unread(self.files, file_records(self.snapshot, self.files), release)
+        self._records = file_records(self.snapshot, self.files)
+        self.unread = self.files if reread else unread(self.files, self._records, release)
         self._stored = StoredHistory(self.snapshot)
 
     @property
@@ -114,7 +115,8 @@ class Run:
 
     def summary(self) -> RunSummary:
         reader = self.reader()
-        index, records = reader.index, sorted(file_records(reader.snapshot, self.files).values())
+        known = self._records if reader.snapshot is self.snapshot else file_records(reader.snapshot, self.files)
+        index, records = reader.index, sorted(known.values())
         named = {locate(location)[1] for location in self.locations}
         # Passing over a README in a folder is a courtesy; a file that was asked for by name must be data.
         not_data = {

@@ -139,7 +139,11 @@ def _execute(planned: "Run") -> "Run":
             # Dagster takes seconds to start, which pass while the files are being read.
             from behaviour_assets.orchestration.instance import record_run
 
-            record_run(planned.workspace, stages)
+            try:
+                record_run(planned.workspace, stages)
+            except Exception:
+                list(stages)  # a fault of Dagster's does not stop the work, and the next run records it
+                raise
     return planned
 
 

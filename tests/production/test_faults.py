@@ -169,3 +169,15 @@ def test_two_commands_at_once_on_a_new_home(tmp_path, scene):
         halves = [write_otlp(tmp_path / f"{half}.jsonl", SPANS[half::2]) for half in (0, 1)]
         list(threads.map(lambda path: behaviour(tmp_path, "run", path), halves))
     assert_recovered(Project(tmp_path / "home", Settings()), scene[2])
+
+
+@pytest.mark.slow
+def test_the_work_is_finished_although_dagster_cannot_record_it(tmp_path, scene):
+    begun, rest, expected = scene
+    home = shutil.copytree(begun, tmp_path / "home")
+    (home / "dagster" / "history" / "runs.db").mkdir(parents=True)
+    assert "Dagster cannot record the run" in behaviour(tmp_path, "run", rest, status=2).stderr
+    assert_recovered(project := Project(home, Settings()), expected)
+    shutil.rmtree(home / "dagster")
+    behaviour(tmp_path, "run", rest)
+    assert not any(project.store.snapshot().manifest.unreported.values())
