@@ -57,7 +57,7 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
             file.add(document, place)
             is_long = size > _LONG_RECORD
             documents.decode_many = layout.pack if file.is_regular and not is_long and not message else None
-            size //= 2 if file.is_regular and is_long else 1
+            size //= 2 if is_long else 1
         elif isinstance(document, otlp_json.Request):
             file.known += 1
             intake.requests.add(document, place, size)
