@@ -23,8 +23,7 @@ class Loader(Protocol):
         """
 
 
-KEPT_BYTES = 512 * 2**20
-"""Of loaded rows. Samples are slices of those, so a cache of each holds little more than one."""
+_SAMPLE_BYTES = 128 * 2**20
 
 
 def bytes_held(rows: pa.Table) -> int:
@@ -32,11 +31,11 @@ def bytes_held(rows: pa.Table) -> int:
 
 
 class History:
-    def __init__(self, index: pd.DataFrame, load: Loader) -> None:
-        """`index` holds rows of `release_index`."""
+    def __init__(self, index: pd.DataFrame, load: Loader, sample_bytes: int = _SAMPLE_BYTES) -> None:
+        """`index` holds rows of `release_index`. The latest samples are kept, up to `sample_bytes` of their rows."""
         self.load = load
         self._sizes: dict[Hashable, Integers] = {}
-        self._samples = Recent[Sample](KEPT_BYTES, lambda sample: bytes_held(sample.rows))
+        self._samples = Recent[Sample](sample_bytes, lambda sample: bytes_held(sample.rows))
         self.index = index[(index["traces"] > 0) & (index["release"] != NO_RELEASE)].sort_values("first_start")
         self._code, releases = pd.MultiIndex.from_frame(self.index[["stream", "release"]]).factorize()
         self.releases = [Release(*pair) for pair in releases]

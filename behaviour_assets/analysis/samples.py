@@ -103,17 +103,17 @@ class Sample:
         return Counter(dict(zip(names, np.bincount(codes).tolist(), strict=True)))
 
     @kept
-    def _tools(self) -> tuple[Integers, dict[str, int]]:
+    def _tools(self) -> tuple[Compact, dict[str, int]]:
         codes, names = encode(pc.list_flatten(self.rows["tools"]))
-        return codes, {name: code for code, name in enumerate(names.to_pylist())}
+        return codes.astype(np.min_scalar_type(len(names))), {name: code for code, name in enumerate(names.to_pylist())}
 
     @kept
     def _tool_counts(self) -> Compact:
         return _narrowed(pc.list_flatten(self.rows["tool_counts"]))
 
     @kept
-    def _tool_owners(self) -> Integers:
-        return np.repeat(np.arange(len(self)), integers(pc.list_value_length(self.rows["tools"]), 0))
+    def _tool_owners(self) -> Compact:
+        return np.repeat(np.arange(len(self), dtype=np.int32), integers(pc.list_value_length(self.rows["tools"]), 0))
 
     def _entries_of(self, tool: str | None) -> Integers:
         """Where the tool stands in the flattened lists."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from behaviour_assets.analysis.arrays import flags, in_order, integers
 from behaviour_assets.analysis.caching import Recent
 from behaviour_assets.analysis.comparison import View
-from behaviour_assets.analysis.history import KEPT_BYTES, History, bytes_held
+from behaviour_assets.analysis.history import History, bytes_held
 from behaviour_assets.analysis.rows import Rows
 from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.counters import SENSITIVITIES
@@ -23,8 +23,12 @@ from behaviour_assets.model.settings import Settings
 from behaviour_assets.model.times import DAY, END_OF_TIME
 from behaviour_assets.store.parquet import DataFile
 from behaviour_assets.store.snapshot import Snapshot
+from behaviour_assets.store.writer import Writer
 
 _STRETCH_ROWS = 100_000
+_STRETCH_BYTES = 512 * 2**20
+_SAMPLE_BYTES_OF_A_WRITER = 768 * 2**20
+"""Stages come back to the same samples. Those overlap, and are slices of the stretches, so they add far less."""
 _FILTERED_BY = ("stream", "release", "included", "experiment", "start")
 _NOT_COMPARED = (
     *("tool_spans", "error_span", "tool_error_span", "retry_span", "longest_run_span", "loop_span"),
@@ -55,6 +59,8 @@ class StoredHistory:
 
     @cached_property
     def history(self) -> History:
+        if isinstance(self.snapshot, Writer):
+            return History(self.index, self.stretches, _SAMPLE_BYTES_OF_A_WRITER)
         return History(self.index, self.stretches)
 
     def days_spanned(self, releases: Iterable[Release]) -> set[int]:
@@ -76,7 +82,7 @@ class _Loader:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._stretches = Recent[pa.Table](KEPT_BYTES, bytes_held)
+        self._stretches = Recent[pa.Table](_STRETCH_BYTES, bytes_held)
         # A file may hold the day of many releases. Only the last few are kept, since the stretches are.
         self._files = Recent[Rows](_STRETCH_ROWS, lambda rows: len(rows.table))
 

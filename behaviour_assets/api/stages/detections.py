@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,10 +15,9 @@ from behaviour_assets.analysis.comparison import WINDOW, draw_sample, settled_in
 from behaviour_assets.analysis.detections import SPAN_TO_FIND, STORED_ROWS, Detections
 from behaviour_assets.analysis.rows import Rows
 from behaviour_assets.analysis.samples import Sample, span_columns
-from behaviour_assets.api.packing import packed
 from behaviour_assets.api.stages.cells import of_cells, read_cells, row_counts
 from behaviour_assets.api.stages.stage import Stage
-from behaviour_assets.api.stages.verdicts import Row, by_cell, in_loading_order, view_of
+from behaviour_assets.api.stages.verdicts import Row, by_cell, in_rounds, view_of
 from behaviour_assets.api.work import Basis, Work
 from behaviour_assets.model.cells import LATEST, NO_RELEASE, Cell, Release
 from behaviour_assets.model.results import BAND_VERDICTS, COUNTER_TABLE, DETECTION_MATCHES, DETECTIONS, RELEASE_TREND
@@ -51,23 +49,19 @@ def detect(work: Work, cells: set[Cell]) -> set[Cell]:
 
 
 def _detect(work: Work, cells: Iterable[Cell]) -> list[Release]:
-    releases = [list(group) for _, group in groupby(in_loading_order(work, cells), lambda cell: cell.release)]
-    rounds = list(packed(releases, lambda _: 1, _RELEASES_PER_WRITE))
-    writer, thinned, done = work.writer, [], 0
-    for some, found in zip(rounds, work.map(partial(_find, work), rounds), strict=True):
-        theirs = of_cells((group[0] for group in some), None)
+    writer, thinned = work.writer, []
+    for some, found in in_rounds(work, "Detecting", cells, _find, _RELEASES_PER_WRITE):
+        theirs = of_cells(some, None)
         writer.delete(DETECTIONS, theirs, _RELEASE_COLUMNS, found.row_days)
         writer.append(DETECTIONS, found.rows)
         writer.delete(DETECTION_MATCHES, theirs, _RELEASE_COLUMNS, found.match_days)
         writer.append(DETECTION_MATCHES, found.matches)
         thinned += found.thinned
-        work.progress("Detecting", done := done + len(some), len(releases))
     return thinned
 
 
-def _find(basis: Basis, releases: list[list[Cell]]) -> _Found:
-    snapshot, cells = basis.stored.snapshot, [cell for group in releases for cell in group]
-    theirs = of_cells(cells, None)
+def _find(basis: Basis, cells: list[Cell]) -> _Found:
+    snapshot, theirs = basis.stored.snapshot, of_cells(cells, None)
     # A verdict that is still out of date must make no claim. Its own stage hands it on again.
     judged = set(cells) - snapshot.pending(BAND_VERDICTS.name)
     outside = by_cell(matching(read_cells(snapshot, BAND_VERDICTS, judged), _OUTSIDE))
@@ -81,8 +75,8 @@ def _find(basis: Basis, releases: list[list[Cell]]) -> _Found:
     matches = snapshot.read(DETECTION_MATCHES, days=match_days, where=theirs)
 
     found, thinned, all_rows, all_matches = [], [], Rows(rows), Rows(matches)
-    for group in releases:
-        release = group[0].release
+    for release, listed in groupby(cells, lambda cell: cell.release):
+        group = list(listed)
         kept = _still_in_release(basis, group, before := all_rows.of(release))
         if len(kept) < len(before) >= STORED_ROWS:
             thinned.append(release)

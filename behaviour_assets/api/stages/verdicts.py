@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -35,6 +35,7 @@ Row = dict[str, Any]
 Result = TypeVar("Result")
 
 _CELLS_PER_ROUND = 200
+_TRACES_PER_WORKER = 200_000
 
 
 def view_of(basis: Basis, cell: Cell) -> View:
@@ -46,7 +47,7 @@ def has_traces(basis: Basis, cell: Cell) -> bool:
     return bool(basis.stored.history.days(cell.release, since, cell.until))
 
 
-def in_loading_order(work: Work, cells: Iterable[Cell]) -> list[Cell]:
+def _in_loading_order(work: Work, cells: Iterable[Cell]) -> list[Cell]:
     """Release by release as they were first seen, so that a cell's samples are mostly loaded already."""
     place = {release: number for number, release in enumerate(work.stored.history.releases)}
     return sorted(cells, key=lambda cell: (cell.release.stream, place.get(cell.release, -1), cell))
@@ -60,12 +61,20 @@ def by_cell(rows: pa.Table) -> dict[Cell, list[Row]]:
 
 
 def in_rounds(
-    work: Work, what: str, cells: Iterable[Cell], compute: Callable[[Basis, list[Cell]], Result]
+    work: Work,
+    what: str,
+    cells: Iterable[Cell],
+    compute: Callable[[Basis, list[Cell]], Result],
+    whole_releases: int | None = None,
 ) -> Iterator[tuple[list[Cell], Result]]:
-    """Computes a bounded number of cells at a time, in the workers where that takes several rounds."""
-    ordered, done = in_loading_order(work, cells), 0
-    rounds = list(packed(ordered, lambda _: 1, _CELLS_PER_ROUND))
-    for some, result in zip(rounds, work.map(partial(compute, work), rounds), strict=True):
+    """Computes a bounded number of cells at a time, or the cells of so many `whole_releases`."""
+    ordered, done = _in_loading_order(work, cells), 0
+    groups = (list(group) for _, group in groupby(ordered, lambda cell: cell.release if whole_releases else cell))
+    rounds = [list(chain(*some)) for some in packed(groups, lambda _: 1, whole_releases or _CELLS_PER_ROUND)]
+    sizes = (sum(map(work.stored.history.traces_at_most, {cell.release for cell in some})) for some in rounds)
+    # Each worker would hold its own samples. Large ones stay here, where threads and later stages share them.
+    spread = work.map if max(sizes, default=0) <= _TRACES_PER_WORKER else map
+    for some, result in zip(rounds, spread(partial(compute, work), rounds), strict=True):
         yield some, result
         work.progress(what, done := done + len(some), len(ordered))
 
