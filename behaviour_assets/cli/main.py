@@ -49,6 +49,7 @@ def main() -> None:
     # Most objects are made by imports and live to the end. Searching them for cycles costs up to a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    bytes(30 * 2**20)  # once glibc has freed a block this large, it reuses smaller ones in place of asking for pages
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold any character, and a terminal may not
     try:
