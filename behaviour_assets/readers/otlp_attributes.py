@@ -5,7 +5,7 @@ each attribute and hashed in Arrow, and each distinct piece is decoded once. The
 if it decodes by itself. Where prompts make most of the text distinct, it is faster to decode lists with their spans.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, chain
 from operator import add
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from behaviour_assets.analysis.arrays import Integers, among, distinct
 from behaviour_assets.model.tables import TEXT
 from behaviour_assets.readers.otlp_variants import any_value, attribute_map
 from behaviour_assets.readers.raw import RawSpans
-from behaviour_assets.readers.values import WRONG_FIELD, WRONG_SHAPE, Json
+from behaviour_assets.readers.values import NOT_UTF_8, WRONG_FIELD, WRONG_SHAPE, Json
 
 _encode = msgspec.json.encode
 
@@ -168,10 +168,12 @@ def _decoded_or_none(line: bytes) -> tuple[Attribute, ...] | None:
 
 
 def _put_plainly(raw: RawSpans, row: int, text: bytes) -> None:
+    # A plain map's decimals stay numbers, as they do wherever else it is read, so that equal inputs digest alike.
+    decode: Callable[[str], Any] = _decode_any if text.startswith(b"[") else msgspec.json.decode
     try:
-        raw.attributes.put(row, attribute_map(_decode_any(text.decode())))
+        raw.attributes.put(row, attribute_map(decode(text.decode())))
     except UnicodeError:
-        raw.faults[row] = "the text is not UTF-8"
+        raw.faults[row] = NOT_UTF_8
     except WRONG_SHAPE:
         raw.faults[row] = WRONG_FIELD
 

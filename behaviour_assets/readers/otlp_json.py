@@ -35,7 +35,7 @@ class _Span(Node, Generic[_List]):
     trace_id: str
     span_id: str
     start_time_unix_nano: _Time
-    end_time_unix_nano: _Time = 0
+    end_time_unix_nano: _Time | None = None
     parent_span_id: str | None = None
     name: str | None = None
     attributes: _List = ()  # type: ignore[assignment]

@@ -96,3 +96,18 @@ def test_lists_are_decoded_with_their_spans_once_they_prove_distinct(tmp_path, m
 
     assert [row["user_id"] for row in rows] == [str(number) if number % 5 else None for number in range(30)]
     assert len(decoded_whole) == (0 if repeats else 2)
+
+
+def test_a_plain_map_digests_alike_all_through_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(otlp_json, "_PACKED_BYTES", 1)
+    line = json.dumps(request([{"gen_ai.tool.name": "pay", "gen_ai.tool.call.arguments": {"amount": 1.5}}]))
+    as_text = json.dumps(request([{"gen_ai.tool.name": "pay", "gen_ai.tool.call.arguments": '{"amount": 1.5}'}]))
+    rows, _ = read_text(tmp_path / "a.jsonl", "\n".join([line, line, as_text]))
+    assert [row["input_digest"] for row in rows] == [rows[0]["input_digest"] or "some"] * 3
+
+
+def test_a_span_with_a_null_end_changes_no_other(tmp_path):
+    given = request([[attribute("service.version", {"doubleValue": 2.15})], []])
+    given["resourceSpans"][0]["scopeSpans"][0]["spans"][1]["endTimeUnixNano"] = None
+    rows, rejects = read_text(tmp_path / "a.jsonl", json.dumps(given).replace("2.15", "2.10"))
+    assert ([(row["release"], row["end"]) for row in rows], rejects) == ([("2.10", None), (None, None)], [])
