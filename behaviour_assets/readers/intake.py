@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -31,12 +32,15 @@ class Intake:
         """Standard OTLP/JSON is added to this directly."""
         self._rows: dict[Reader, tuple[list[Json], list[Place]]] = {}
         self._packs: dict[Reader, tuple[list[Pack], list[Place]]] = {}
-        self._blocks: dict[Reader, list[Records]] = {}
+        self._blocks: dict[tuple[Reader, frozenset[str]], list[Records]] = {}
+        """By their columns too, since which columns a table has tells one kind of export from another."""
         self._pending_bytes = 0
         self._tables: dict[str, list[pa.Table]] = {}
         self._ready_rows = 0
         self._batch = Batch()
         self._rejected: Counter[str] = Counter()
+        self._mistyped: Counter[str] = Counter()
+        self._given_up: Counter[str] = Counter()
 
     def add_record(self, reader: Reader, record: Json, place: Place) -> None:
         records, places = self._rows.get(reader) or self._rows.setdefault(reader, ([], []))
@@ -50,10 +54,10 @@ class Intake:
 
     def add_block(self, reader: Reader, records: Records) -> None:
         if len(records):
-            self._blocks.setdefault(reader, []).append(records)
+            self._blocks.setdefault((reader, frozenset(records.names)), []).append(records)
 
     def reject(self, place: Place, cause: str) -> None:
-        origin = place[0].origin if isinstance(place[0], Stretch) else place[0]
+        origin = _origin(place)
         url = origin.piece.file.url
         self._rejected[url] += 1
         if self._rejected[url] > limits.LISTED_REJECTS:
@@ -97,36 +101,50 @@ class Intake:
         for url, count in self._rejected.items():
             if count > limits.LISTED_REJECTS:
                 batch.rejects.append(Reject(url, None, f"and {count - limits.LISTED_REJECTS:,} more rejects"))
+        batch.rejects += [Reject(url, None, limits.too_mistyped(count)) for url, count in self._given_up.items()]
         return batch
 
     def _convert(self) -> None:
         self._keep(_canonical([self.requests.take()]))
-        for reader, (rows, places) in self._rows.items():
-            self.add_block(reader, Records.of(rows, places))
-        for reader, (packs, places) in self._packs.items():
-            self.add_block(reader, Records.of_packs(packs, places))
-        for reader, blocks in self._blocks.items():
+        for reader in {**self._rows, **self._packs}:
+            rows, packs = self._rows.get(reader, ([], [])), self._packs.get(reader, ([], []))
+            self._read(reader, *filter(None, (Records.of(*rows), Records.of_packs(*packs))))
+        for (reader, _), blocks in self._blocks.items():
             self._read(reader, *blocks)
         self._rows, self._packs, self._blocks, self._pending_bytes = {}, {}, {}, 0
 
-    def _read(self, reader: Reader, *blocks: Records) -> None:
-        """A record with a list where its format has text, say, is found by halving, so that it blocks no other."""
+    def _read(self, reader: Reader, *blocks: Records, are_alike: bool = False) -> None:
+        """A record with a list where its format has text, say, is found by halving, so that it blocks no other.
+
+        Each step costs milliseconds, so records are first grouped by shape, which mostly parts the bad from the good.
+        """
         records = Records.joined(blocks)
         if not len(records):
             return
         try:
             results = list(_canonical(reader(records, self.conventions)))
         except WRONG_SHAPE as error:
-            if len(records) == 1:
-                cause = UNREADABLE_JSON if isinstance(error, msgspec.DecodeError) else WRONG_FIELD
-                self.reject(records.places[0], cause)
-                return
-            if len(blocks) == 1:
-                blocks = tuple(map(records.take, np.array_split(np.arange(len(records)), 2)))
-            self._read(reader, *blocks[: len(blocks) // 2])
-            self._read(reader, *blocks[len(blocks) // 2 :])
+            cause = UNREADABLE_JSON if isinstance(error, msgspec.DecodeError) else WRONG_FIELD
         else:
             self._keep(results)
+            return
+        if len(blocks) == 1 and not are_alike:
+            blocks, are_alike = records.by_shape(), True
+        if len(blocks) == 1:
+            blocks = self._halves(records, cause)
+        for half in filter(None, (blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :])):
+            self._read(reader, *half, are_alike=are_alike)
+
+    def _halves(self, records: Records, cause: str) -> tuple[Records, ...]:
+        """What is left to search of records that failed together."""
+        urls = [_origin(place).piece.file.url for place in records.places]
+        if len(records) == 1:
+            self._mistyped.update(urls)
+            self.reject(records.places[0], cause)
+            return ()
+        is_given_up = np.array([self._mistyped[url] >= limits.MISTYPED_RECORDS for url in urls])
+        self._given_up.update(compress(urls, is_given_up))
+        return tuple(map(records.take, np.array_split(np.flatnonzero(~is_given_up), 2)))
 
     def _keep(self, results: Iterable[Inner | Rows | Refusal]) -> None:
         for result in results:
@@ -137,6 +155,10 @@ class Intake:
             else:
                 self._tables.setdefault(result.table, []).append(result.rows)
                 self._ready_rows += result.rows.num_rows
+
+
+def _origin(place: Place) -> Origin:
+    return place[0].origin if isinstance(place[0], Stretch) else place[0]
 
 
 def _canonical(results: Iterable[Inner | RawSpans | Rows | Refusal]) -> Iterator[Inner | Rows | Refusal]:

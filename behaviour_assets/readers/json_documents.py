@@ -29,6 +29,9 @@ class Fault(NamedTuple):
     is_stray_text: bool = False
 
 
+_TOO_DEEP = Fault("the JSON is nested too deeply")
+
+
 class CutShort(NamedTuple):
     """The stream ends inside a document."""
 
@@ -160,7 +163,7 @@ class Documents:
             _skip(memoryview(self._buffer)[self._at :])
             end = len(self._buffer)
         except RecursionError:
-            return self._drop(Fault("the JSON is nested too deeply"))
+            return self._drop(_TOO_DEEP)
         except msgspec.DecodeError as error:
             position = _BYTE_IN_MESSAGE.search(str(error))
             if position is None:
@@ -177,7 +180,7 @@ class Documents:
         except UnicodeError:
             document = Fault(NOT_UTF_8)
         except RecursionError:
-            document = Fault("the JSON is nested too deeply")
+            document = _TOO_DEEP
         except msgspec.DecodeError:
             document = Fault(UNREADABLE_JSON)
         self._move(end)

@@ -33,7 +33,7 @@ def read_runs(runs: Records, conventions: Conventions) -> Iterator[Inner | RawSp
     raw = RawSpans.of(runs, conventions, traces, get("id"), parents)
     starts = get("start_time")
     raw.starts = starts.otherwise(get("dotted_order").only(~starts.present).map(_start_in)).spread()
-    kinds = get("run_type").map(str.lower)
+    kinds = get("run_type").map(lambda kind: kind.lower() if kind else None)
     metadata = runs.objects("extra").key("metadata").otherwise(get("metadata")).objects()
     failed = get("error").test(bool) | get("status").test(lambda status: status in ("error", "ERROR"))
     raw.add_failures(failed, get("error"))

@@ -18,6 +18,8 @@ FREE_EXPANSION_BYTES = 256 * MEGABYTE
 """A compressed file may expand to this, or to `EXPANSION` times its size if that is more."""
 FRUITLESS_LINES = 200_000
 """Lines in a row that hold no record. A spreadsheet may end in ten times as many blank rows."""
+MISTYPED_RECORDS = 500
+"""Those of a file that are singled out. Further ones are refused with the records that are shaped like them."""
 LISTED_REJECTS = 20
 METADATA_CHARACTERS = 200
 DIGEST_CHARACTERS = 1000
@@ -33,6 +35,13 @@ TOO_EXPANDED = f"it expands to over {EXPANSION} times its size, which is the lim
 
 def most_expanded(size: int) -> int:
     return max(FREE_EXPANSION_BYTES, size * EXPANSION)
+
+
+def too_mistyped(refused: int) -> str:
+    return (
+        f"{refused:,} more records were refused unchecked: they are shaped like others with a field of the wrong type, "
+        f"and the limit of {MISTYPED_RECORDS} such records was passed"
+    )
 
 
 def too_long(what: str) -> str:

@@ -26,7 +26,8 @@ def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans 
     thread, user = metadata.key("mlflow.trace.session"), metadata.key("mlflow.trace.user")
     raw.attributes.put_columns({"@metadata": metadata, "@thread_id": thread, "@user_id": user})
     yield raw
-    yield from _assessments(infos, Coded.of(raw.trace_ids).take(first_rows(of_trace, np.arange(len(raw)), len(traces))))
+    trace_ids = Coded.of(raw.trace_ids)
+    yield from _assessments(infos, trace_ids.take(first_rows(of_trace, np.flatnonzero(trace_ids.present), len(traces))))
 
 
 def read_search_results(results: Records, conventions: Conventions) -> Iterator[RawSpans | Rows | Refusal]:

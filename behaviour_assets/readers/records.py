@@ -1,6 +1,7 @@
 """Flat records of one format, from JSON, CSV or Parquet alike, read a column at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain, repeat
@@ -12,7 +13,7 @@ from behaviour_assets.analysis.arrays import Integers
 from behaviour_assets.readers.coded import Coded, end_to_end
 from behaviour_assets.readers.contract import Piece
 from behaviour_assets.readers.layouts import Pack, column_of, names_in, unpacked
-from behaviour_assets.readers.values import Json, Values, mapping
+from behaviour_assets.readers.values import WRONG_SHAPE, Json, Values, mapping
 
 _NOT_IN_A_NAME = str.maketrans("", "", "_- \t\u00a0\ufeff")
 
@@ -111,6 +112,17 @@ class Records:
     def without(self, rows: Iterable[int]) -> "Records":
         return self.take(np.delete(np.arange(len(self)), dropped)) if (dropped := list(rows)) else self
 
+    def by_shape(self) -> tuple["Records", ...]:
+        """In groups whose fields have the same types."""
+        columns: list[Sequence[Any]] = [range(len(self))]
+        for name in self.names:
+            with suppress(*WRONG_SHAPE):
+                columns.append(self[name].map(_shape).by_row())
+        groups: dict[tuple[Any, ...], list[int]] = {}
+        for row, *shape in zip(*columns, strict=True):
+            groups.setdefault(tuple(shape), []).append(row)
+        return tuple(map(self.take, groups.values()))
+
     def nested(self, name: str, *others: str, listing: Callable[[Any], Any] = list) -> tuple["Records", Integers]:
         """The records in each record's list, and the row that each came from.
 
@@ -148,6 +160,11 @@ class Inner(NamedTuple):
 
     reader: Callable[..., Any]
     records: Records
+
+
+def _shape(value: Any) -> Any:
+    """Its type. For a list, also whether it holds only objects."""
+    return (list, all(type(item) is dict for item in value)) if type(value) is list else type(value)
 
 
 def first_of(best: Values, *others: Values) -> Values:

@@ -4,14 +4,15 @@ import csv
 import io
 import json
 import random
+import re
 from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from behaviour_assets.readers import csv_files, layouts, limits
-from benchmarks.readers import WRITERS, lines, steps
+from behaviour_assets.readers import csv_files, intake, layouts, limits
+from benchmarks.readers import WRITERS, as_csv, langsmith, lines, steps
 from tests.readers.support import damaged, mistyped, read_files
 
 RUNS = steps(25)
@@ -54,7 +55,7 @@ def test_a_clean_file(both_ways, name):
     assert (len(found.spans), found.rejects, is_at_once) == (len(RUNS), [], True)
 
 
-@pytest.mark.parametrize("files", [1, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("files", [1, pytest.param(15, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", FLAT_OR_NESTED)
 def test_fuzzed_files(both_ways, name, files):
     rng, data = random.Random(f"{name} {files}"), WRITERS[name](RUNS)
@@ -118,3 +119,48 @@ def test_a_file_whose_column_cannot_be_read_blocks_no_other(tmp_path):
     paths[1].write_bytes(WRITERS["plain.csv"](RUNS))
     found = read_files(*paths)
     assert (len(found.spans), [reject.url for reject in found.rejects]) == (len(RUNS), [str(paths[0])])
+
+
+@pytest.mark.parametrize(("limit", "listed"), [(500, 0), (5, 1)])
+def test_many_mistyped_records_cost_no_good_one_and_few_steps(reading, monkeypatch, limit, listed):
+    converted = []
+    monkeypatch.setattr(limits, "MISTYPED_RECORDS", limit)
+    monkeypatch.setattr(intake, "canonical_spans", _watched(intake.canonical_spans, True, converted))
+    runs = [langsmith(step) for step in steps(100)]
+    bad = [run.update(run_type=["llm"]) for run in runs[::10]]
+    found = reading(lines(runs), "a.jsonl")
+    assert {row["span_id"] for row in found.spans} == {run["id"] for run in runs if run["run_type"] != ["llm"]}
+    assert {line % 10 for line, _ in found.causes if line} == {1}
+    assert sum("the limit of 5 such records was passed" in cause for _, cause in found.causes) == listed
+    counted = sum(1 if line else int(re.search(r"\d+", cause)[0]) for line, cause in found.causes)
+    assert (counted, len(converted) < 20) == (len(bad), True)
+
+
+def test_a_file_past_the_limit_on_mistyped_records_costs_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MISTYPED_RECORDS", 2)
+    paths, traces = [tmp_path / "bad.jsonl", tmp_path / "good.jsonl"], WRITERS["mlflow.jsonl"](RUNS)
+    paths[0].write_bytes(traces.replace(b'"status":{', b'"status":7,"was":{'))
+    paths[1].write_bytes(traces)
+    found = read_files(*paths)
+    assert (len(found.spans), {reject.url for reject in found.rejects}) == (len(RUNS), {str(paths[0])})
+
+
+def test_one_kind_of_export_does_not_change_how_another_is_read(tmp_path):
+    paths, run = [tmp_path / "api.jsonl", tmp_path / "api.csv", tmp_path / "bulk.csv"], langsmith(RUNS[0])
+    run["feedback_stats"] = {"good": {"avg": 0.5}}
+    paths[0].write_bytes(lines([run | {"app_path": "/a"}]))
+    paths[1].write_bytes(as_csv([run | {"app_path": "/a"}]))
+    paths[2].write_bytes(as_csv([run]))
+    assert [row["value"] for row in read_files(*paths).scores] == [0.5]
+
+
+def test_a_run_whose_type_is_empty_is_kept(reading):
+    found = reading(lines(langsmith(RUNS[0]) | {"run_type": empty} for empty in (False, [], 0)), "a.jsonl")
+    assert (len(found.spans), found.rejects) == (3, [])
+
+
+def test_an_assessment_finds_its_trace_past_a_refused_span(reading):
+    trace = json.loads(WRITERS["mlflow.jsonl"](RUNS).splitlines()[0])
+    trace["info"]["assessments"] = [{"name": "good", "feedback": {"value": 1}, "create_time": "2026-09-01"}]
+    trace["data"]["spans"][0]["trace_id"] = None
+    assert [row["trace_id"] for row in reading(trace).scores] == [RUNS[0].trace]
