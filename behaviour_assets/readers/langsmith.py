@@ -94,7 +94,7 @@ def _put_usage(raw: RawSpans, runs: Records, may_be_model: Flags, metadata: Code
         {
             "@input_tokens": prompt.only(is_lifted),
             "@output_tokens": completion.only(is_lifted),
-            "@usage": details.map(lambda given: {"input_token_details": given}).otherwise(usage),
+            "@usage": details.map(lambda given: {"input_token_details": given.get("raw") or given}).otherwise(usage),
             "@costs": usage.map(lambda given: {key: given[key] for key in given if key.endswith("_cost")} or None),
             "@model": replies.only(usage.present).map(partial(_found, _MODEL_PLACES)),
         }

@@ -177,3 +177,11 @@ def test_mlflow(tmp_path):
     assert_is_the_run(found)
     scores = [(row["kind"], row["passed"], row["trace_id"]) for row in found.scores]
     assert scores == [("annotation", True, found.spans[0]["trace_id"])]
+
+
+def test_langsmith_query_results_keep_their_cached_tokens(reading):
+    types = pytest.importorskip("langsmith.types")
+    usage = {"prompt_tokens": 100, "completion_tokens": 1, "prompt_token_details": {"raw": {"cache_read": 80}}}
+    run = types.Run(id="b", trace_id="a", parent_run_ids=["a"], run_type="LLM", start_time="2026-09-01T00:00Z", **usage)
+    (row,) = reading(run.model_dump_json()).spans
+    assert [row[key] for key in ("parent_id", "kind", "input_tokens", "cache_read_tokens")] == ["a", "llm", 100, 80]
