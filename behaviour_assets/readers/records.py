@@ -1,5 +1,6 @@
 """Flat records of one format, from JSON, CSV or Parquet alike, read a column at a time."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from behaviour_assets.readers.layouts import Pack, column_of, names_in, unpacked
 from behaviour_assets.readers.values import WRONG_SHAPE, Json, Values, mapping
 
 _NOT_IN_A_NAME = str.maketrans("", "", "_- \t\u00a0\ufeff")
+_MOST_SHAPES, _DEEPEST_FIELD = 32, 3
 
 
 @dataclass
@@ -113,15 +115,18 @@ class Records:
         return self.take(np.delete(np.arange(len(self)), dropped)) if (dropped := list(rows)) else self
 
     def by_shape(self) -> tuple["Records", ...]:
-        """In groups whose fields have the same types."""
-        columns: list[Sequence[Any]] = [range(len(self))]
+        """In a few groups, by the types that they have where the records do not agree on one."""
+        shapes: list[set[tuple[str, str]]] = [set() for _ in self.places]
         for name in self.names:
             with suppress(*WRONG_SHAPE):
-                columns.append(self[name].map(_shape).by_row())
-        groups: dict[tuple[Any, ...], list[int]] = {}
-        for row, *shape in zip(*columns, strict=True):
-            groups.setdefault(tuple(shape), []).append(row)
-        return tuple(map(self.take, groups.values()))
+                for row, types in self[name].map(partial(_types, name)).items():
+                    shapes[row] |= types
+        kinds = Counter(path for path, _ in set().union(*shapes))
+        # A list's items count as well, since the good records' lists may all be empty.
+        keys = [str(sorted(pair for pair in shape if kinds[pair[0]] > 1 or pair[0].endswith("."))) for shape in shapes]
+        ranks = np.unique(np.array(keys, object), return_inverse=True)[1]
+        groups = ranks * _MOST_SHAPES // (ranks.max() + 1)
+        return tuple(self.take(np.flatnonzero(groups == group)) for group in np.unique(groups))
 
     def nested(self, name: str, *others: str, listing: Callable[[Any], Any] = list) -> tuple["Records", Integers]:
         """The records in each record's list, and the row that each came from.
@@ -162,9 +167,13 @@ class Inner(NamedTuple):
     records: Records
 
 
-def _shape(value: Any) -> Any:
-    """Its type. For a list, also whether it holds only objects."""
-    return (list, all(type(item) is dict for item in value)) if type(value) is list else type(value)
+def _types(path: str, value: Any, depth: int = 0) -> set[tuple[str, str]]:
+    """The path and type of a value and of those inside it. A list's items share one path."""
+    found = set() if value is None else {(path, type(value).__name__)}
+    if depth < _DEEPEST_FIELD and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else zip(repeat(""), value):
+            found |= _types(f"{path}.{key}", item, depth + 1)
+    return found
 
 
 def first_of(best: Values, *others: Values) -> Values:

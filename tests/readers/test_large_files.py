@@ -164,3 +164,12 @@ def test_an_assessment_finds_its_trace_past_a_refused_span(reading):
     trace["info"]["assessments"] = [{"name": "good", "feedback": {"value": 1}, "create_time": "2026-09-01"}]
     trace["data"]["spans"][0]["trace_id"] = None
     assert [row["trace_id"] for row in reading(trace).scores] == [RUNS[0].trace]
+
+
+def test_records_mistyped_deep_inside_cost_no_good_one(reading, monkeypatch):
+    monkeypatch.setattr(limits, "MISTYPED_RECORDS", 1)
+    traces = [json.loads(trace) for trace in WRITERS["mlflow.jsonl"](RUNS).splitlines()]
+    good = sum(len(trace["data"]["spans"]) for number, trace in enumerate(traces) if number % 3)
+    for trace in traces[::3]:
+        trace["data"]["spans"][0]["status"] = 7
+    assert len(reading(lines(traces), "a.jsonl").spans) == good
