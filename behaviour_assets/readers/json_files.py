@@ -61,7 +61,7 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
         elif isinstance(document, otlp_json.Request):
             file.known += 1
             intake.requests.add(document, place, size)
-            size //= 6
+            size //= 16
         elif isinstance(document, Many):
             file.known += document.pack.rows
             intake.add_pack(layout.accepted, document.pack, Stretch(origin, document.lines))

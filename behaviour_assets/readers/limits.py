@@ -9,7 +9,7 @@ HEAD_BYTES = 64 * 1024
 PENDING_BYTES = 4 * MEGABYTE
 """Input that is held as Python objects before it becomes columns."""
 BLOCK_ROWS = 10_000
-BATCH_ROWS = 250_000
+BATCH_ROWS = 200_000
 
 RECORD_BYTES = 128 * MEGABYTE
 """One line, JSON document or protobuf message."""

@@ -1,5 +1,6 @@
 """A file's bytes, decompressed where they are compressed, within the limit on expansion."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ Opening = Callable[[], pa.NativeFile]
 
 def open_file(url: str) -> pa.NativeFile:
     filesystem, path = locate(url)
-    return filesystem.open_input_file(path)
+    return filesystem.open_input_file(path) if is_remote(url) else pa.OSFile(path)  # which has a descriptor
 
 
 def openings(files: Sequence[SourceFile]) -> Iterator[Opening]:
@@ -82,9 +83,15 @@ class Stream:
             return ahead
         block: bytes = self._decompress(size) if self.codec else self._source.read(min(size, self._size - self.given))
         self.given += len(block)
+        self._ask_ahead()
         if self.codec and self.given > limits.most_expanded(self._file.tell()):
             raise UnreadableError(limits.TOO_EXPANDED)
         return ahead + block
+
+    def _ask_ahead(self) -> None:
+        """Has the system fetch from the disk what comes next, while this block is being parsed."""
+        if isinstance(self._source, pa.OSFile) and self.given < self._size and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), self._file.tell(), _FETCHED_AT_ONCE, os.POSIX_FADV_WILLNEED)
 
     def _decompress(self, size: int) -> bytes:
         blocks = []

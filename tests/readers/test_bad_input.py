@@ -115,7 +115,7 @@ def test_a_cut_gzip_keeps_what_came_before(reading):
 
 def test_pieces_cover_a_file_once_and_count_lines_from_its_top(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PIECE_BYTES", 5000)
-    monkeypatch.setattr(limits, "PENDING_BYTES", 2000)
+    monkeypatch.setattr(limits, "PENDING_BYTES", 750)
     monkeypatch.setattr(limits, "BATCH_ROWS", 30)
     path = tmp_path / "a.jsonl"
     path.write_text("".join(line(number) if number != 170 else "{oops}\n" for number in range(1, 201)))
