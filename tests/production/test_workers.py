@@ -1,14 +1,14 @@
 """Input that is large enough for worker processes, through the command line."""
 
 import os
-import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
 
 from behaviour_assets import Project
-from tests.commands import COMMAND, behaviour_json, wait_until
+from tests.commands import behaviour_json
 from tests.production.tables import assert_same_tables, contents
 from tests.traces import T0, load, run, write_otlp
 
@@ -36,11 +36,25 @@ def test_workers_give_the_tables_of_one_process(tmp_path, files, temporary):
     assert_same_tables(Project(tmp_path / "home"), contents(expected))
 
 
-def test_no_process_outlives_a_killed_run(tmp_path, files):
-    with psutil.Popen([*COMMAND, "--home", tmp_path, "run", files], cwd=tmp_path, stderr=subprocess.PIPE) as process:
-        wait_until(lambda: any(child.children() for child in process.children()), what="the first worker")
-        family = process.children(recursive=True)
-        process.send_signal(signal.SIGKILL)
+BUSY = """
+import sys, time
+from contextlib import ExitStack
+from behaviour_assets.api.workers import prepare_workers, start_workers
 
-        assert process.communicate(timeout=15)[1] == b""  # each of them holds the pipe open
-    assert len(family) >= 3
+prepare_workers(sys.argv[1:])
+pool = start_workers(exits := ExitStack())
+pool.submit(exec, "print('busy', flush=True); import time; time.sleep(600)")
+time.sleep(600)
+"""
+
+
+@pytest.mark.parametrize("forked", [True, False])
+def test_no_worker_outlives_a_killed_parent(files, forked):
+    with psutil.Popen([sys.executable, "-c", BUSY, *[files] * forked], stdout=subprocess.PIPE) as parent:
+        try:
+            assert parent.stdout.readline() == b"busy\n"
+            assert any(child.children() for child in parent.children()) == forked
+        finally:
+            parent.kill()
+
+        assert parent.communicate(timeout=60)[0] == b""  # it ends once no process holds the pipe open
