@@ -41,6 +41,8 @@ def behaviour(
 ) -> None:
     """Does this release of your AI agent behave differently from the last, and may you trust it?"""
     context.obj = Globals(home, config)
+    if context.invoked_subcommand != "serve":  # which lives long, and should give memory back
+        bytes(30 * 2**20)  # once glibc has freed a block this large, it reuses smaller ones and asks for no new pages
 
 
 def main() -> None:
@@ -49,7 +51,6 @@ def main() -> None:
     # Most objects are made by imports and live to the end. Searching them for cycles costs up to a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    bytes(30 * 2**20)  # once glibc has freed a block this large, it reuses smaller ones in place of asking for pages
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold any character, and a terminal may not
     try:

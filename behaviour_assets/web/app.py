@@ -1,5 +1,6 @@
 """The routes, and what a failure looks like."""
 
+import gc
 import socket
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -103,9 +104,11 @@ def serve(open_project: Callable[[], Project], access: Access, port: int, on_rea
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         await pages(scope, receive, send)
+        gc.collect()  # else samples that are in cycles pile up until Python next looks for them
         pa.default_memory_pool().release_unused()  # else an idle server would hold all that its largest page took
 
     config = uvicorn.Config(answer, log_level="warning", ws="none", server_header=False, proxy_headers=False)
+    gc.freeze()  # so that the collection after each request does not go through every imported module
     with listener:
         on_ready(f"http://{f'[{access.host}]' if is_ipv6 else access.host}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])
