@@ -139,7 +139,7 @@ def columns_of(table: Table, names: Sequence[str]) -> tuple[Column, ...]:
 
 
 def _holds(rule: str) -> Any:
-    # Rules are our own declarations. pandas' `eval` gives the same, and takes ten times as long.
+    # Rules are our own declarations. pandas' `eval` gives the same, but goes through every column for each rule.
     return lambda frame: bool(eval(rule, {}, frame).all())
 
 
