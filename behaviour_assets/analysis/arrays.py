@@ -63,6 +63,12 @@ def run_starts(*keys: npt.NDArray[Any]) -> Flags:
     return starts
 
 
+def runs(*keys: npt.NDArray[Any]) -> tuple[Integers, Integers]:
+    """The first row and the length of each run of equal keys."""
+    firsts = np.flatnonzero(run_starts(*keys))
+    return firsts, np.diff(firsts, append=len(keys[0]))
+
+
 def distinct(values: Integers) -> Integers:
     """Sorted. Several times faster than `np.unique`, which hashes."""
     ordered = np.sort(values)
@@ -81,10 +87,9 @@ def in_order(rows: pa.Table, *columns: str) -> pa.Table:
 
 def rows_at(rows: pa.Table, places: Integers) -> pa.Table:
     """As `take`. Rows mostly come in time order already, and then the result is a few slices that need no copy."""
-    firsts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
+    firsts, sizes = runs(places - np.arange(len(places)))
     if not 0 < len(firsts) <= 1 + len(places) // 2000:
         return rows.take(places)
-    sizes = np.diff(firsts, append=len(places))
     return pa.concat_tables(rows.slice(first, size) for first, size in zip(places[firsts], sizes, strict=True))
 
 

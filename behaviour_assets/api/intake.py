@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import run_starts
+from behaviour_assets.analysis.arrays import runs
 from behaviour_assets.analysis.traces import trace_keys
 from behaviour_assets.api.packing import packed
 from behaviour_assets.api.sources import FileRecord, digest_before, file_records, reading_digest, resume_offset, unread
@@ -172,8 +172,8 @@ def _take(task: _Task) -> _Taken:
 
 def _places(spans: pa.Table) -> pa.Table:
     keys, days = np.asarray(spans["trace_key"]), np.asarray(spans["start"]) // DAY
-    firsts = np.flatnonzero(run_starts(keys, days))  # a trace's spans mostly stand together
-    runs = [keys[firsts], spans["batch"].take(firsts), days[firsts], np.diff(firsts, append=len(keys))]
+    firsts, sizes = runs(keys, days)  # a trace's spans mostly stand together
+    columns = [keys[firsts], spans["batch"].take(firsts), days[firsts], sizes]
     *place, count = TRACE_PLACES.schema.names
-    places = pa.table(runs, TRACE_PLACES.schema.names).group_by(place, use_threads=False).aggregate([(count, "sum")])
+    places = pa.table(columns, [*place, count]).group_by(place, use_threads=False).aggregate([(count, "sum")])
     return places.rename_columns(TRACE_PLACES.schema.names).sort_by("trace_key")

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, encode, flags, run_starts
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, encode, flags, runs
 from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.layouts import column_of, names_in, unpacked
@@ -163,9 +163,9 @@ class RawSpans:
 
     def add_resources(self, resources: Coded) -> None:
         """The attributes of each span's resource. Neighbours mostly have the same."""
-        firsts = np.flatnonzero(run_starts(resources.codes))
+        firsts, sizes = runs(resources.codes)
         self.resources.put_objects(resources.take(firsts))
-        self.resource_spans = np.diff(firsts, append=len(self)).tolist()
+        self.resource_spans = sizes.tolist()
 
     def add_failure(self, row: int, message: Any) -> None:
         self.attributes.put(row, {"@error": True, "@error_text": message or None})

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from behaviour_assets.analysis.arrays import Flags, rows_at, run_starts
+from behaviour_assets.analysis.arrays import Flags, rows_at, runs
 from behaviour_assets.model.locations import locate
 from behaviour_assets.model.tables import Table
 from behaviour_assets.model.times import DAY, day_text
@@ -119,9 +119,9 @@ class Folder:
 
 def _are_among(held: Keys, wanted: Keys) -> Flags:
     """A trace's spans mostly stand together, so only the first of each run is looked up."""
-    firsts = np.flatnonzero(run_starts(held))
+    firsts, sizes = runs(held)
     found = wanted[np.minimum(wanted.searchsorted(held[firsts]), len(wanted) - 1)] == held[firsts]
-    return np.repeat(found, np.diff(firsts, append=len(held)))
+    return np.repeat(found, sizes)
 
 
 def _encodings(schema: pa.Schema) -> dict[str, Any]:
