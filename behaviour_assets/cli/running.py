@@ -174,7 +174,7 @@ def _finish(done: "Run", as_json: bool) -> None:
     from behaviour_assets.api.reader import NothingToJudgeError
 
     summary = done.summary()
-    _list([f"Note: {url}: {note}" for url, note in summary.notes.items()], "")
+    _list(_note_lines(summary.notes), "")
     left_out = [f"Left out: {line}" for line in summary.left_out]
     if as_json:
         print_json(asdict(summary))
@@ -193,6 +193,17 @@ def _finish(done: "Run", as_json: bool) -> None:
         _list([f"Rejected: {reject}" for reject in summary.rejects], "red")
         warn("Everything else was stored. Mend or remove what was rejected, and run again.", "red")
         raise typer.Exit(2)
+
+
+def _note_lines(notes: dict[str, str]) -> list[str]:
+    """One line for all the files that have the same note."""
+    urls_of: dict[str, list[str]] = {}
+    for url, note in notes.items():
+        urls_of.setdefault(note, []).append(url)
+    return [
+        f"Note: {first} and {counted(len(others), 'other file')}: {note}" if others else f"Note: {first}: {note}"
+        for note, (first, *others) in urls_of.items()
+    ]
 
 
 def _list(lines: list[str], style: str) -> None:

@@ -109,6 +109,18 @@ def test_a_bad_line_is_named_every_time_and_the_rest_is_stored(tmp_path):
     assert behaviour_json(tmp_path, "verdict")["release"] == name
 
 
+def test_files_with_the_same_note_share_one_line(tmp_path):
+    folder = write_otlp(tmp_path / "traces" / "a.jsonl", run("a")).parent
+    (folder / "README.md").write_text("Our traces")
+    for number in range(300):
+        (folder / f"empty-{number:03}.jsonl").touch()
+    assert behaviour(tmp_path, "run", "traces").stderr.splitlines() == [
+        f"Note: {folder}/README.md: passed over: not a data file",
+        f"Note: {folder}/empty-000.jsonl and 299 other files: passed over: it is empty",
+    ]
+    assert len(behaviour_json(tmp_path, "run", "traces")["notes"]) == 301
+
+
 def test_the_demo_finds_its_fault_and_gives_way_to_real_traces(tmp_path):
     assert "Release 2.4.0 is outside its bands" in behaviour(tmp_path, "demo").stdout
     done = behaviour(tmp_path, "run", write_otlp(tmp_path / "own.jsonl", run("own")))
