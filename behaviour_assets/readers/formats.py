@@ -16,7 +16,8 @@ class Format(NamedTuple):
     """What a record must have, in any letter case. `a|b` is either, and `!a` is what it must not have."""
 
 
-_ONLY_IN_LANGFUSE = (
+_OBSERVATION = (
+    "id trace_id start_time "
     "level|parent_observation_id|usage_details|cost_details|status_message|provided_model_name|total_cost|latency|"
     "session_id|user_id|release|version|model_parameters"
 )
@@ -41,10 +42,14 @@ FORMATS = (
     Format("Phoenix spans", phoenix.read_spans, "context|context.span_id start_time span_kind|status_code"),
     Format("console spans", console.read_spans, "context start_time"),
     Format("Phoenix annotations", phoenix.read_annotations, "annotator_kind name|annotation_name"),
-    Format("LangSmith runs", langsmith.read_runs, "id run_type|dotted_order"),
+    Format("LangSmith runs", langsmith.read_runs, "id run_type|dotted_order app_path"),
+    Format("LangSmith bulk exports", langsmith.read_runs_with_averages, "id run_type|dotted_order"),
     Format("LangSmith feedback", langsmith.read_feedback, "key score|value run_id|feedback_source"),
     Format("Langfuse scores", langfuse.read_scores, "name value|string_value timestamp id|source|data_type !time"),
-    Format("Langfuse observations", langfuse.read_observations, f"id trace_id start_time {_ONLY_IN_LANGFUSE}"),
+    Format(
+        "Langfuse observations", langfuse.read_observations, f"{_OBSERVATION} release|trace_name|user_id|session_id"
+    ),
+    Format("bare Langfuse observations", langfuse.read_bare_observations, _OBSERVATION),
     Format("Opik spans", opik.read_spans, "id trace_id start_time"),
     Format(
         "Opik threads", opik.read_threads, "id thread_model_id|number_of_messages|first_message|status !name !input"

@@ -33,7 +33,7 @@ class Intake:
         self._rows: dict[Reader, tuple[list[Json], list[Place]]] = {}
         self._packs: dict[Reader, tuple[list[Pack], list[Place]]] = {}
         self._blocks: dict[tuple[Reader, frozenset[str]], list[Records]] = {}
-        """By their columns too, since which columns a table has tells one kind of export from another."""
+        """By their columns too, since unlike tables are slow to read as one."""
         self._pending_bytes = 0
         self._tables: dict[str, list[pa.Table]] = {}
         self._ready_rows = 0

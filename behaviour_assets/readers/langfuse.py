@@ -49,9 +49,12 @@ def read_traces(traces: Records, conventions: Conventions) -> Iterator[RawSpans 
 
 
 def read_observations(observations: Records, conventions: Conventions) -> Iterator[RawSpans]:
-    # Where the release is in another file, an observation's own version must not take its place.
-    has_trace_fields = observations.has("release", "trace_name", "user_id", "session_id")
-    yield _observations(observations, conventions, has_trace_fields=has_trace_fields)
+    yield _observations(observations, conventions, has_trace_fields=True)
+
+
+def read_bare_observations(observations: Records, conventions: Conventions) -> Iterator[RawSpans]:
+    """The release is in another file, and an observation's own version must not take its place."""
+    yield _observations(observations, conventions, has_trace_fields=False)
 
 
 def read_scores(scores: Records, _: Conventions) -> Iterator[Rows | Refusal]:

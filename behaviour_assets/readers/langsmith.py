@@ -25,7 +25,20 @@ _USAGE_PLACES = (
 _MODEL_PLACES = (("llm_output", "model_name"), ("model",))
 
 
-def read_runs(runs: Records, conventions: Conventions) -> Iterator[Inner | RawSpans | Rows | Refusal]:
+def read_runs(runs: Records, conventions: Conventions) -> Iterator[Inner | RawSpans]:
+    """From the API, which gives feedback as records of its own."""
+    yield _spans(runs, conventions)
+    yield Inner(read_runs, runs.nested("child_runs", listing=listed)[0])
+
+
+def read_runs_with_averages(runs: Records, conventions: Conventions) -> Iterator[Inner | RawSpans | Rows | Refusal]:
+    """From the bulk export, which has only the average of each key of feedback."""
+    yield (raw := _spans(runs, conventions))
+    yield from _averaged_feedback(runs, raw)
+    yield Inner(read_runs_with_averages, runs.nested("child_runs", listing=listed)[0])
+
+
+def _spans(runs: Records, conventions: Conventions) -> RawSpans:
     """A run may come in two records, one for its start and one for its end."""
     get = runs.column
     parents = get("parent_run_id").otherwise(get("parent_run_ids").map(lambda ids: (listed(ids) or [None])[-1]))
@@ -55,9 +68,7 @@ def read_runs(runs: Records, conventions: Conventions) -> Iterator[Inner | RawSp
         }
     )
     _put_usage(raw, runs, ~kinds.test(lambda kind: kind != "llm"), metadata)
-    yield raw
-    yield from _averaged_feedback(runs, raw)
-    yield Inner(read_runs, runs.nested("child_runs", listing=listed)[0])
+    return raw
 
 
 def read_feedback(feedback: Records, _: Conventions) -> Iterator[Rows | Refusal]:
@@ -120,9 +131,6 @@ def _start_in(dotted_order: str) -> str | None:
 
 
 def _averaged_feedback(runs: Records, raw: RawSpans) -> Iterator[Rows | Refusal]:
-    """The bulk export has only each key's average. The API's runs, which have a path, come with feedback rows."""
-    if runs.has("app_path"):
-        return
     found = [
         (row, name, mapping(figures).get("avg"))
         for row, stats in runs.objects("feedback_stats").items()

@@ -233,3 +233,18 @@ def test_evaluations_in_events_logs_and_attributes(reading):
         ("b", "span", "metric", 0.5, True),
         ("c", "thread", "annotation", 1, None),
     ]
+
+
+@pytest.mark.parametrize("count", [1, 400])
+def test_langsmith_averages_are_kept_beside_runs_from_the_api(reading, count):
+    run = {"run_type": "chain", "start_time": ISO_START, "feedback_stats": {"helpful": {"n": 1, "avg": 0.5}}}
+    from_api = [run | {"id": f"api-{number}", "app_path": None} for number in range(count)]
+    in_bulk = [run | {"id": f"bulk-{number}"} for number in range(count)]
+    found = reading(lines(from_api + in_bulk))
+    assert sorted(row["trace_id"] for row in found.scores) == sorted(run["id"] for run in in_bulk)
+
+
+def test_a_langfuse_version_is_no_release_beside_observations_of_another_export(reading):
+    observation = {"type": "SPAN", "level": "DEFAULT", "start_time": ISO_START, "trace_id": "t", "version": "9"}
+    found = reading(lines([observation | {"id": "bare"}, observation | {"id": "enriched", "trace_name": "chat"}]))
+    assert {row["span_id"]: row["release"] for row in found.spans} == {"bare": None, "enriched": "9"}
