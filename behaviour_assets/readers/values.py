@@ -174,7 +174,7 @@ def ids(values: Values) -> pa.Array:
     """Lower-case hex for ids of OpenTelemetry's sizes, however they are spelled. Other ids stay as they are."""
     if not (isinstance(values, pa.Array) and _is_text(values)):
         values = as_list(values)
-        if type(next(filter(None, values), None)) is float:
+        if float in set(map(type, values)):
             # A data frame turns whole numbers into decimals when one is missing, as a root's parent is.
             values = [int(value) if type(value) is float and value.is_integer() else value for value in values]
     column = texts(values)
