@@ -34,6 +34,8 @@ def read_stream(stream: Stream, file: pa.NativeFile, origin: Origin, intake: Int
     """Yields the size of each part read, so that the caller can keep memory bounded."""
     head, name = stream.head, PurePosixPath(origin.piece.file.url.lower())
     endings = set(name.suffixes)
+    if stream.damage and not head:
+        raise UnreadableError(stream.damage)
     if name.suffix in _PROSE_ENDINGS or name.stem in ("readme", "license", "licence"):
         intake.note(origin, f"{PASSED_OVER}not a data file")
     elif refusal := next((cause for ending, cause in _UNOPENED.items() if ending in name.suffixes[-2:]), None):

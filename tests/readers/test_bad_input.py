@@ -113,6 +113,14 @@ def test_a_cut_gzip_keeps_what_came_before(reading):
     assert found.causes == [(None, "the gzip data is damaged or cut short")]
 
 
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a"])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd])
+def test_a_compressed_file_cut_near_its_start_is_not_called_empty(reading, compress, name):
+    found = reading(compress(line(1).encode())[:30], name)
+    assert found.notes == {}
+    assert [cause.split(" data ")[1] for _, cause in found.causes] == ["is damaged or cut short"]
+
+
 def test_pieces_cover_a_file_once_and_count_lines_from_its_top(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PIECE_BYTES", 5000)
     monkeypatch.setattr(limits, "PENDING_BYTES", 750)
