@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 from behaviour_assets.model.settings.reading import ReadingSettings, SpanField
 from behaviour_assets.readers.records import plain_name
-from behaviour_assets.readers.values import decoded, flag, text
+from behaviour_assets.readers.values import decoded, is_set
 
 
 class Convention(NamedTuple):
@@ -68,7 +68,7 @@ def _is_one_of(*words: str) -> Callable[[Any], bool | None]:
 
 
 def _is_set(value: Any) -> bool | None:
-    return (text(value) is not None and flag(value) is not False) or None
+    return is_set(value) or None
 
 
 def _pydantic_tool(message: Any) -> str | None:

@@ -16,8 +16,10 @@ class Format(NamedTuple):
     """What a record must have, in any letter case. `a|b` is either, and `!a` is what it must not have."""
 
 
+# A table of one's own may have a row's `id` too, and read as a platform's it would lose its kinds and errors.
+_SPAN = "id trace_id start_time !span_id !parent_id"
 _OBSERVATION = (
-    "id trace_id start_time "
+    f"{_SPAN} "
     "level|parent_observation_id|usage_details|cost_details|status_message|provided_model_name|total_cost|latency|"
     "session_id|user_id|release|version|model_parameters"
 )
@@ -45,17 +47,25 @@ FORMATS = (
     Format("LangSmith runs", langsmith.read_runs, "id run_type|dotted_order app_path"),
     Format("LangSmith bulk exports", langsmith.read_runs_with_averages, "id run_type|dotted_order"),
     Format("LangSmith feedback", langsmith.read_feedback, "key score|value run_id|feedback_source"),
-    Format("Langfuse scores", langfuse.read_scores, "name value|string_value timestamp id|source|data_type !time"),
+    Format(
+        "Langfuse scores",
+        langfuse.read_scores,
+        "name value|string_value timestamp id|source|data_type !time !thread_id",
+    ),
     Format(
         "Langfuse observations", langfuse.read_observations, f"{_OBSERVATION} release|trace_name|user_id|session_id"
     ),
     Format("bare Langfuse observations", langfuse.read_bare_observations, _OBSERVATION),
-    Format("Opik spans", opik.read_spans, "id trace_id start_time"),
+    Format("Opik spans", opik.read_spans, _SPAN),
     Format(
-        "Opik threads", opik.read_threads, "id thread_model_id|number_of_messages|first_message|status !name !input"
+        "Opik threads",
+        opik.read_threads,
+        "id thread_model_id|number_of_messages|first_message|status !trace_id !name !input",
     ),
-    Format("Opik traces", opik.read_traces, "id start_time"),
-    Format("Langfuse traces", langfuse.read_traces, "id timestamp observations|release|session_id|user_id|tags"),
+    Format("Opik traces", opik.read_traces, "id start_time !trace_id"),
+    Format(
+        "Langfuse traces", langfuse.read_traces, "id timestamp observations|release|session_id|user_id|tags !trace_id"
+    ),
     *_PLAIN,
 )
 _SIGNS_OF_DATA = frozenset({"traceid", "spanid", "threadid", "testrunid", "spans", "runtype"})

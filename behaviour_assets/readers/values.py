@@ -32,8 +32,9 @@ NOT_UTF_8 = "the text is not UTF-8"
 
 _LARGEST = 10**12  # far above any count or cost, and sums of many still fit in 64 bits
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "x", "pass", "passed", "ok", "wahr", "vrai", "vero", "verdadero")
-_FALSE = ("false", "f", "no", "n", "0", "0.0", "fail", "failed", "falsch", "faux", "falso")
-_FLAGS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+_FALSE = ("false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso")
+_FLAGS = dict.fromkeys(_TRUE, True) | dict.fromkeys((*_FALSE, "fail", "failed"), False)
+_UNSET = frozenset({*_FALSE, "", "none", "null", "nan", "n/a", "-", "[]", "{}"})
 _LONG_TEXT = 1000
 _LONGEST_LITERAL = 50_000
 _PRINTED_TIME = re.compile(r"datetime\.datetime\((\d+(?:, \d+){4,6})(?:, tzinfo=[\w.]+(?:\(\w*\))?)?\)")
@@ -60,6 +61,16 @@ def number(value: Any) -> float | None:
 
 def flag(value: Any) -> bool | None:
     return value if isinstance(value, bool) else _FLAGS.get(str(value).strip().lower())
+
+
+def is_set(value: Any) -> bool:
+    """Whether a field such as `error`, which may hold a flag or a message, says that there is one."""
+    return bool(value) and str(value).strip().lower() not in _UNSET
+
+
+def whole(value: Any) -> Any:
+    """A data frame turns whole numbers into decimals when one is missing, as a root's parent is."""
+    return int(value) if type(value) is float and value.is_integer() else value
 
 
 def decoded(value: Any) -> Any:
@@ -175,8 +186,7 @@ def ids(values: Values) -> pa.Array:
     if not (isinstance(values, pa.Array) and _is_text(values)):
         values = as_list(values)
         if float in set(map(type, values)):
-            # A data frame turns whole numbers into decimals when one is missing, as a root's parent is.
-            values = [int(value) if type(value) is float and value.is_integer() else value for value in values]
+            values = list(map(whole, values))
     column = texts(values)
     characters = column.buffers()[2]
     if characters is None or not characters.to_pybytes().translate(None, b"0123456789abcdef-"):

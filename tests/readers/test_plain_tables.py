@@ -1,11 +1,12 @@
 import pandas as pd
 import pytest
 
-from tests.readers.support import START, picked, read_files
+from tests.readers.support import ISO_START, START, picked, read_files
 
 HEADER = "trace_id,span_id,start,end,kind,release,input_tokens,cost\n"
 CLEAN = HEADER + "1e5,007,2026-09-14T13:00:00Z,2026-09-14T13:00:01.5Z,llm,2.10,1200,0.25\n"
 GOOD = "t,ok,2026-09-14,2026-09-14,llm,1,1,1\n"
+LATER = "2026-09-01T00:00:05Z"
 
 
 @pytest.mark.parametrize(
@@ -140,3 +141,55 @@ def test_a_word_for_no_value_is_an_id_or_a_release_unless_the_file_shows_otherwi
     assert reading(f"thread_id,selected\n{word},yes\n", "a.csv").tables["sampling_decisions"][0]["thread_id"] == word
     (score,) = reading(f"name,value,time,trace_id,thread_id\na,1,2026-09-01,{word},th\n", "a.csv").scores
     assert score["target"] == "thread"
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"), [("f", None), ("0.0", None), ("[]", None), ("t", True), ("failed", True)]
+)
+def test_an_error_as_a_database_writes_it(reading, error, expected):
+    table = f"trace_id,span_id,start,end,error,problem\nt,1,{ISO_START},,{error},\nt,2,{ISO_START},,,{error}\n"
+    found = reading(table, "spans.csv", attributes={"error": "problem"})
+    assert [row["error"] for row in found.spans] == [expected, expected]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_parent_is_found_though_a_data_frame_made_a_decimal_of_it(tmp_path, form):
+    frame = pd.DataFrame({"trace_id": 7, "span_id": [1, 2], "parent_id": [None, 1], "start": ISO_START, "end": LATER})
+    getattr(frame, f"to_{form}")(tmp_path / f"spans.{form}")
+    assert [row["parent_id"] for row in read_files(tmp_path / f"spans.{form}").spans] == [None, "1"]
+
+
+def test_ids_that_have_dots_are_kept(reading):
+    found = reading(f"trace_id,span_id,parent_id,start,end\nt,1.0,,{ISO_START},\nt,1.0.1,1.0,{ISO_START},\n", "a.csv")
+    assert [(row["span_id"], row["parent_id"]) for row in found.spans] == [("1.0", None), ("1.0.1", "1.0")]
+
+
+def test_a_numbered_thread_is_the_same_in_every_table(reading):
+    rows = [
+        {"trace_id": "t", "span_id": "s", "start": ISO_START, "end": None, "thread_id": 17.0, "user_id": 5.0},
+        {"thread_id": 17.0, "name": "coherence", "value": 1, "time": LATER},
+        {"thread_id": 17.0, "ok": True, "time": LATER},
+    ]
+    found = reading(rows)
+    assert [row["thread_id"] for table in found.tables.values() for row in table] == ["17"] * 3
+    assert found.spans[0]["user_id"] == "5"
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("id trace_id span_id start_time end_time kind error release", "spans also needs start, end"),
+        ("id trace_id parent_id start_time end_time kind error status", "not those of any known format"),
+        ("id thread_id name value timestamp", "scores also needs time"),
+        ("traceId id name timestamp duration tags localEndpoint", "not those of any known format"),  # Zipkin's
+    ],
+)
+def test_other_records_with_an_id_are_not_taken_for_a_platform(reading, names, cause):
+    found = reading([dict.fromkeys(names.split(), ISO_START)])
+    assert not found.tables
+    assert [cause in reject.cause for reject in found.rejects] == [True]
+
+
+def test_a_table_of_spans_may_have_the_columns_of_its_database(reading):
+    row = {"id": 9, "start_time": ISO_START, "trace_id": "t", "span_id": "s", "start": ISO_START, "end": LATER}
+    assert picked(reading([row | {"kind": "tool"}]).spans[0], ["span_id", "kind"]) == {"span_id": "s", "kind": "tool"}
