@@ -11,11 +11,12 @@ from behaviour_assets.readers import limits
 from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.intake import Intake
 from behaviour_assets.readers.limits import UnreadableError
-from behaviour_assets.readers.records import Origin, Records
+from behaviour_assets.readers.records import Origin, Records, plain_name
 from behaviour_assets.readers.tabular import TableFile
 
 MAGIC = b"PAR1"
 _BYTES_OF_A_CELL = 10  # its code, and room for the work on it
+_NAME_ENDINGS = ("id", "release", "version")
 
 
 def read_parquet(file: pa.NativeFile, origin: Origin, intake: Intake) -> Iterator[int]:
@@ -43,16 +44,26 @@ def read_parquet(file: pa.NativeFile, origin: Origin, intake: Intake) -> Iterato
 
 def _column(block: pa.RecordBatch, name: str) -> Coded:
     column = block.column(block.schema.get_all_field_indices(name)[-1])
+    is_name = plain_name(name).endswith(_NAME_ENDINGS)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ns"), safe=False).cast(TIME)
     elif pa.types.is_decimal(column.type):
-        column = column.cast(NUMBER)
+        column = column.cast(TEXT if is_name else NUMBER)  # a float would round a long id, and make 2.1 of 2.10
     elif pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(TEXT)
-    elif pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
-        return Coded.of([value and value.decode(errors="replace") for value in column.to_pylist()])
+    elif column.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(column.type):
+        decode = _name_in if is_name else partial(bytes.decode, errors="replace")
+        return Coded.of([decode(value) if value else None for value in column.to_pylist()])
+    elif isinstance(column.type, pa.UuidType):
+        return Coded.of([value and str(value) for value in column.to_pylist()])
     elif isinstance(column.type, pa.BaseExtensionType):
         return Coded.of(column.to_pylist())
     return Coded.of(column)
+
+
+def _name_in(value: bytes) -> str:
+    """Some writers hold text as bytes, and others an id's own bytes."""
+    text = value.decode(errors="surrogateescape")
+    return text if text.isprintable() else value.hex()

@@ -1,7 +1,12 @@
+from decimal import Decimal
+from uuid import UUID
+
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from tests.readers.support import ISO_START, START, picked, read_files
+from tests.readers.support import ISO_START, START, TRACE, picked, read_files
 
 HEADER = "trace_id,span_id,start,end,kind,release,input_tokens,cost\n"
 CLEAN = HEADER + "1e5,007,2026-09-14T13:00:00Z,2026-09-14T13:00:01.5Z,llm,2.10,1200,0.25\n"
@@ -193,3 +198,22 @@ def test_other_records_with_an_id_are_not_taken_for_a_platform(reading, names, c
 def test_a_table_of_spans_may_have_the_columns_of_its_database(reading):
     row = {"id": 9, "start_time": ISO_START, "trace_id": "t", "span_id": "s", "start": ISO_START, "end": LATER}
     assert picked(reading([row | {"kind": "tool"}]).spans[0], ["span_id", "kind"]) == {"span_id": "s", "kind": "tool"}
+
+
+@pytest.mark.parametrize(
+    ("given", "type_", "expected"),
+    [
+        (bytes.fromhex(TRACE), pa.binary(), TRACE),
+        (bytes.fromhex(TRACE), pa.binary(16), TRACE),
+        (TRACE.encode(), pa.binary(32), TRACE),
+        ("città 1".encode(), pa.binary(), "città 1"),
+        (UUID(TRACE).bytes, pa.uuid(), str(UUID(TRACE))),
+        (Decimal(2**60 + 1), pa.decimal128(38, 0), str(2**60 + 1)),
+    ],
+)
+def test_ids_as_a_warehouse_types_them(tmp_path, given, type_, expected):
+    ids = pa.array([given], type_)
+    columns = {"trace_id": ids, "span_id": ids, "parent_id": pa.nulls(1, type_), "start": [ISO_START], "end": [LATER]}
+    pq.write_table(pa.table(columns | {"release": [Decimal("2.10")], "cost": [Decimal("1.250")]}), tmp_path / "a")
+    row = {"trace_id": expected, "span_id": expected, "parent_id": None, "release": "2.10", "cost": 1.25}
+    assert [picked(span, row) for span in read_files(tmp_path / "a").spans] == [row]
