@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.comparison import newest_release
+from behaviour_assets.analysis.controls.evaluation import worst_of
+from behaviour_assets.analysis.controls.releases import controlled_releases, in_streams_of
 from behaviour_assets.api.control_records import control_rows
 from behaviour_assets.api.control_rows import ControlRows
-from behaviour_assets.api.current import in_streams_of, recent_releases
 from behaviour_assets.api.frames import with_times
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.workspace import Workspace
@@ -25,7 +25,6 @@ from behaviour_assets.model.times import Moment
 from behaviour_assets.store.lock import refuse_to_wait
 
 _NO_SUCH_RELEASE = Release("\0", "\0")
-_WORST_FIRST = ("fail", "error", "no_data", "pass")
 
 
 class Controls(Workspace):
@@ -76,16 +75,15 @@ def evaluate_controls(
     controls = reader.settings.controls if controls is None else controls
     rows = ControlRows(reader.workspace, reader, controls, reader.now)
     if releases is None and any(control.per_release for control in controls):
-        newest = newest_release(reader.history, until=reader.now)
-        releases = list(dict.fromkeys([newest, *recent_releases(reader)])) if newest else None
+        releases = controlled_releases(reader.history, reader.now)
 
     def result_of(control: Control) -> ControlResult:
         if not control.per_release:
             return rows.evaluate(control)
-        if not releases:
-            return replace(rows.evaluate(control, _NO_SUCH_RELEASE), release=None, reason="no trace has a release")
-        results = (rows.evaluate(control, each) for each in in_streams_of(control.terms, releases, reader) or releases)
-        return min(results, key=lambda result: _WORST_FIRST.index(result.status))
+        judged = (in_streams_of(control.terms, releases, reader.settings) or releases) if releases else ()
+        return worst_of(rows.evaluate(control, each) for each in judged) or replace(
+            rows.evaluate(control, _NO_SUCH_RELEASE), release=None, reason="no trace has a release"
+        )
 
     # Spans take longest, and Arrow frees the interpreter while it works, so the other models go on beside them.
     with ThreadPoolExecutor(1) as beside:

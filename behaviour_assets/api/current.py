@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-import pandas as pd
-
 from behaviour_assets.analysis.alerts_traffic import last_trace_start
-from behaviour_assets.analysis.comparison import WINDOW, Comparison, newest_release
-from behaviour_assets.api.reader import Reader, stream_values
+from behaviour_assets.analysis.comparison import WINDOW, Comparison
+from behaviour_assets.api.reader import Reader
 from behaviour_assets.model.cells import Release
-from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.times import END_OF_TIME
 
 
@@ -27,19 +24,3 @@ def of_other_streams(reader: Reader, judged: Comparison) -> list[Release]:
     since = max(lasts.values(), default=0) - WINDOW
     others = (stream for stream, last in lasts.items() if last >= since and stream != judged.release.stream)
     return [reader.judged_release(None, stream, cut, until) for stream in others]
-
-
-def recent_releases(reader: Reader) -> list[Release]:
-    """The newest of each stream that has had traffic in the week before the reader's time."""
-    index = reader.history.index
-    streams = sorted(set(index.loc[index["last_start"] >= reader.now - WINDOW, "stream"]))
-    return [release for stream in streams if (release := newest_release(reader.history, stream, reader.now))]
-
-
-def in_streams_of(cut: Cut, releases: list[Release], reader: Reader) -> list[Release]:
-    """Those whose stream the cut does not leave out."""
-    fields = reader.settings.streams
-    if not (scope := cut.only(*fields)):
-        return releases
-    values = pd.DataFrame((stream_values(release.stream) for release in releases), columns=fields, dtype="str")
-    return [release for release, is_meant in zip(releases, scope.mask(values), strict=True) if is_meant]

@@ -13,7 +13,7 @@ from behaviour_assets.api.pipeline import changed_settings
 from behaviour_assets.api.stages.traces import TRACES_STAGE
 from behaviour_assets.api.stored_history import StoredHistory, default_view
 from behaviour_assets.api.workspace import Workspace
-from behaviour_assets.model.cells import NO_RELEASE, Release
+from behaviour_assets.model.cells import NO_RELEASE, Release, stream_values
 from behaviour_assets.model.counters import SENSITIVITIES
 from behaviour_assets.model.cut import Cut
 from behaviour_assets.model.errors import BehaviourError
@@ -161,10 +161,6 @@ class Reader(StoredHistory):
 
 class NothingToJudgeError(BehaviourError):
     """The request was well formed, but no stored release answers to it."""
-
-
-def stream_values(stream: str) -> list[str]:
-    return [value.replace("%2F", "/").replace("%25", "%") for value in stream.split("/")]
 
 
 def _listed(things: list[Release] | list[str]) -> str:

@@ -32,6 +32,10 @@ class Cell(NamedTuple):
         return (self.day + 1) * DAY
 
 
+def stream_values(stream: str) -> list[str]:
+    return [value.replace("%2F", "/").replace("%25", "%") for value in stream.split("/")]
+
+
 def may_be_another_release(text: str, found: str, stored: Iterable[str]) -> bool:
     """Whether a prefix of the name `found` reads as the whole name of a release that has sent no trace yet.
 

@@ -6,6 +6,7 @@ import pytest
 
 from behaviour_assets import BehaviourError
 from behaviour_assets.api.pipeline import out_of_date
+from behaviour_assets.api.stages.controls import CONTROL_STAGES
 from behaviour_assets.model.controls import CONTROL_HISTORY, PROJECT_CONTROL_RESULTS, RUNTIME_CONTROL_RESULTS
 from behaviour_assets.model.times import DAY, HOUR, MINUTE, day_text, iso
 from tests.commands import behaviour, behaviour_json
@@ -96,6 +97,16 @@ def test_asking_is_kept_but_never_waits_for_a_run(tmp_path):
     assert project.controls(AT - 60 * HOUR)["kept"].all()
     assert len(project.control_history("traffic")) == before + 1
     assert not has_work(project)
+
+
+def test_a_check_by_release_is_the_worst_of_the_streams_that_its_cut_means(tmp_path):
+    errors = {"model": "trace", "aggregation": "error_rate", "above": 5, "per_release": True}
+    controls = [errors | {"name": "all"}, *(errors | {"name": agent, "cut": f"agent:{agent}"} for agent in "abc")]
+    traces = [root("a", AT - 3 * HOUR, agent="a", error="boom"), root("b", AT - 2 * HOUR, agent="b")]
+    project = project_with(tmp_path, [*traces, root("c", AT - HOUR, agent="c")], controls=controls, streams=["agent"])
+    checks = CONTROL_STAGES[0].checks(project.store.snapshot(), project.settings, ())
+    assert [facts["status"] for _, facts in checks.values()] == ["fail", "fail", "pass", "pass"]
+    assert project.controls()["status"].tolist() == ["fail", "fail", "pass", "pass"]
 
 
 @pytest.mark.slow

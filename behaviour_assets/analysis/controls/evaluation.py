@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.settings.controls import Control, ControlSettings
 from behaviour_assets.model.times import duration_text
 
+_WORST_FIRST = ("fail", "error", "no_data", "pass")
 _ROUNDING = 1e-12
 """Sums of floats are off in their last digits, which must not fail a value that equals its threshold."""
 
@@ -53,6 +54,10 @@ def evaluate(
         window_end=at,
         definition=definition_of(control, settings),
     )
+
+
+def worst_of(results: Iterable[ControlResult]) -> ControlResult | None:
+    return min(results, key=lambda result: _WORST_FIRST.index(result.status), default=None)
 
 
 def definition_of(control: Control, settings: ControlSettings) -> str:

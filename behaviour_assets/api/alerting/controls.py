@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from behaviour_assets.analysis.alerts_traffic import is_out_of_service
+from behaviour_assets.analysis.controls.releases import in_streams_of, recent_releases
 from behaviour_assets.analysis.incidents import ALL_TRAFFIC, Reading
 from behaviour_assets.api.alerting.observation import Evidence, Observation
 from behaviour_assets.api.control_rows import ControlRows
 from behaviour_assets.api.controls import keep_evaluations
-from behaviour_assets.api.current import in_streams_of, recent_releases
 from behaviour_assets.api.links import absolute, page_path
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.model.cells import Release
@@ -33,7 +33,7 @@ class Measures:
         if not control.per_release:
             yield self._observe(control, reader, None)
             return
-        newest = in_streams_of(control.terms, recent_releases(reader), reader)
+        newest = in_streams_of(control.terms, recent_releases(reader.history, reader.now), reader.settings)
         if not newest:
             yield Observation(Reading.without_value(ALL_TRAFFIC, "no release has recent traffic"))
         view = replace(reader.default_view(), until=reader.now)

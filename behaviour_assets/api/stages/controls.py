@@ -6,11 +6,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import pyarrow.compute as pc
 import xxhash
 
-from behaviour_assets.analysis.comparison import newest_release
-from behaviour_assets.analysis.controls.evaluation import definition_of
+from behaviour_assets.analysis.controls.evaluation import definition_of, worst_of
+from behaviour_assets.analysis.controls.releases import controlled_releases, in_streams_of
 from behaviour_assets.api.control_records import control_rows, result_in
 from behaviour_assets.api.control_rows import ControlRows
 from behaviour_assets.api.scores import STORED_SCORES
@@ -179,8 +178,8 @@ def _stage(table: Table, *, per_release: bool, **parts: Any) -> Stage:
 
     def checks(snapshot: Snapshot, settings: Settings, _cells: Collection[Cell]) -> Mapping[str, Check]:
         controls = controls_of(settings)
-        newest = {row["name"]: result_in(row) for row in (_newest_rows(snapshot, table) if controls else ())}
-        return {name: _check(newest.get(control.name)) for name, control in controls.items()}
+        newest = list(map(result_in, _newest_rows(snapshot, table) if controls else ()))
+        return {name: _check(_deciding(control, newest, settings)) for name, control in controls.items()}
 
     return Stage(
         table,
@@ -195,13 +194,23 @@ def _stage(table: Table, *, per_release: bool, **parts: Any) -> Stage:
 
 
 def _newest_rows(snapshot: Snapshot, table: Table) -> list[Row]:
-    days, wanted = {file.day or 0 for file in snapshot.files(table)}, pc.scalar(True)
-    if table is RUNTIME_CONTROL_RESULTS:
-        history = StoredHistory(snapshot).history
-        if (release := newest_release(history)) is None:
-            return []
-        days, wanted = days.intersection(history.days(release)), of_release(release)
-    return list(snapshot.read(table, days={max(days)}).filter(wanted).to_pylist()) if days else []
+    """Of the last day; by release, of the last day of each one that is judged."""
+    days = {file.day or 0 for file in snapshot.files(table)}
+    if not days:
+        return []
+    if table is PROJECT_CONTROL_RESULTS:
+        return list(snapshot.read(table, days={max(days)}).to_pylist())
+    history, rows = StoredHistory(snapshot).history, []
+    for release in controlled_releases(history, (max(days) + 1) * DAY):
+        if own := days.intersection(history.days(release)):
+            rows += snapshot.read(table, days={max(own)}).filter(of_release(release)).to_pylist()
+    return rows
+
+
+def _deciding(control: Control, newest: Sequence[ControlResult], settings: Settings) -> ControlResult | None:
+    results = [result for result in newest if result.name == control.name]
+    meant = in_streams_of(control.terms, [result.release for result in results if result.release], settings)
+    return worst_of(result for result in results if not meant or result.release in meant)
 
 
 def _check(result: ControlResult | None) -> Check:
