@@ -46,6 +46,7 @@ _COMPARISON = re.compile(r"(>=|<=|>|<|=)?((?:\d+\.?\d*|\.\d+)(?:[eE]-?\d+)?)")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _VALUE = rf'(?:{_QUOTED}|[^\s,"]+)'
 _TERM = re.compile(rf'(-?)(\w+)(?:\.({_QUOTED}|[^\s:"]+))?:({_VALUE}(?:,\s*{_VALUE})*)(?:\s+(?:AND\s+)?|$)', re.DOTALL)
+_START_OF_TERM = re.compile(rf"-?(?:{'|'.join(_COLUMNS)}|metadata\.[^:]+):")
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,15 @@ class Term:
         held = json.loads(document)
         return held.get(self.field) in self.values if self.field else any(tag in self.values for tag in held)
 
+    def could_be_next(self, value: str) -> bool:
+        """Whether a value after a comma reads as a term. Tags are often `KEY:VALUE` themselves."""
+        return self.key != "tag" and bool(_START_OF_TERM.match(value))
+
     def __str__(self) -> str:
+        first, *others = self.values
+        values = [_quote(first), *(_quote(value, also=":" * self.could_be_next(value)) for value in others)]
         field = f".{_quote(self.field, also=':')}" if self.field else ""
-        return f"{'-' * self.negated}{self.key}{field}:{','.join(map(_quote, self.values))}"
+        return f"{'-' * self.negated}{self.key}{field}:{','.join(values)}"
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,14 @@ class Cut:
                     f'cannot read the cut at {rest[:60]!r}: a term is KEY:VALUE, as in agent:bot or metadata.plan:"a b"'
                 )
             sign, key, field, values = match.groups()
-            alternatives = tuple(map(_unquote, re.findall(_VALUE, values, re.DOTALL)))
-            terms.append(_checked(Term(key.lower(), alternatives, bool(sign), field and _unquote(field)), keys))
+            spelled = re.findall(_VALUE, values, re.DOTALL)
+            term = Term(key.lower(), tuple(map(_unquote, spelled)), bool(sign), field and _unquote(field))
+            if stray := next(filter(term.could_be_next, spelled[1:]), None):
+                raise BehaviourError(
+                    f"in the cut, a comma separates values of {key}: put a space in its place if {stray} is a term, "
+                    "or quotes around that if it is a value"
+                )
+            terms.append(_checked(term, keys))
             rest = rest[match.end() :]
         return cls(tuple(terms))
 

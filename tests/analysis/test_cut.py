@@ -29,6 +29,8 @@ TRACES = COUNTER_TABLE.frame(
         ("-release:2.1", [0, 2]),
         (r'agent:"a \"b\", c"', [1]),
         ("agent:support", []),
+        ('agent:support-bot,"user:7"', [0]),
+        ("tag:canary,user:7", [0]),
         ("model:o3 -model:gpt-4o", [1]),
         ("tag:eu AND -tag:canary", [1]),
         ('metadata.plan:"pro plus"', [0]),
@@ -56,6 +58,8 @@ def test_terms(text, rows):
         ("status:failed", "ok, error"),
         ("duration:>5s", "plain number"),
         ("cost:>0,5", "with a point"),
+        ("agent:bot, environment:prod", "put a space in its place if environment:prod is a term"),
+        ("agent:bot,-metadata.plan:free", "put a space"),
     ],
 )
 def test_mistakes_are_named(text, message):
@@ -63,7 +67,7 @@ def test_mistakes_are_named(text, message):
         Cut.parse(text)
 
 
-@pytest.mark.parametrize("value", ["a b", 'x"y', "back\\slash", "a,b", "line\nbreak", "-é:"])
+@pytest.mark.parametrize("value", ["a b", 'x"y', "back\\slash", "a,b", "line\nbreak", "-é:", "user:7"])
 def test_any_text_survives_being_written_and_read(value):
-    cut = Cut((Term("release", (value, "other")), Term("metadata", (value,), True, value)))
+    cut = Cut((Term("release", (value, "other", value)), Term("metadata", (value,), True, value)))
     assert Cut.parse(str(cut)) == cut
