@@ -6,8 +6,9 @@ import typer
 
 from behaviour_assets.cli import options
 from behaviour_assets.cli.output import print_json, print_table, progress_bar, records, say, warn
+from behaviour_assets.model.cells import Release
 from behaviour_assets.model.errors import BehaviourError
-from behaviour_assets.model.wording import UNKNOWN, counted, minute
+from behaviour_assets.model.wording import counted, minute
 
 if TYPE_CHECKING:
     from behaviour_assets.api.project import Project
@@ -111,7 +112,8 @@ def _print_replay(rows: list[Row], as_json: bool) -> None:
 
 
 def _subject(row: Row) -> str:
-    return str(row["release"] or UNKNOWN) + (f" [{row['stream']}]" if row["stream"] else "")
+    stream = row["stream"] or ""
+    return str(Release(stream, row["release"])) if row["release"] else stream or "all traffic"
 
 
 def _words(name: str) -> str:
