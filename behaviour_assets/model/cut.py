@@ -94,8 +94,8 @@ class Term:
         return self.key != "tag" and bool(_START_OF_TERM.match(value))
 
     def __str__(self) -> str:
-        first, *others = self.values
-        values = [_quote(first), *(_quote(value, also=":" * self.could_be_next(value)) for value in others)]
+        later = (_quote(value, also=":" * self.could_be_next(value)) for value in self.values[1:])
+        values = [*map(_quote, self.values[:1]), *later]
         field = f".{_quote(self.field, also=':')}" if self.field else ""
         return f"{'-' * self.negated}{self.key}{field}:{','.join(values)}"
 
