@@ -88,6 +88,11 @@ def _decode(requests: otlp_json.Requests, document: memoryview) -> Any:
     return decoded
 
 
+def _is_by_columns(record: Json) -> bool:
+    """What pandas writes by default. MLflow's two objects aside, no record holds only objects."""
+    return len(record) > 2 and set(map(type, record.values())) == {dict} and bool(formats.reader_of(tuple(record)))
+
+
 class _JsonFile:
     """What is not data can be judged only at the end: alone it is a manifest, among records it is a fault."""
 
@@ -105,6 +110,9 @@ class _JsonFile:
 
     def add(self, record: Json, place: Place, depth: int = 0) -> None:
         if (names := tuple(record)) != self._last_names:
+            if _is_by_columns(record):
+                self._intake.reject(place, 'a data frame was saved by columns; give to_json orient="records"')
+                return
             self._last_names, self._last_reader = names, formats.reader_of(names)
             self.is_regular = not depth and self._last_reader not in (None, otlp_variants.read_requests)
             self._is_console |= self._last_reader in (console.read_spans, otlp_variants.read_log_records)

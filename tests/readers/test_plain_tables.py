@@ -217,3 +217,9 @@ def test_ids_as_a_warehouse_types_them(tmp_path, given, type_, expected):
     pq.write_table(pa.table(columns | {"release": [Decimal("2.10")], "cost": [Decimal("1.250")]}), tmp_path / "a")
     row = {"trace_id": expected, "span_id": expected, "parent_id": None, "release": "2.10", "cost": 1.25}
     assert [picked(span, row) for span in read_files(tmp_path / "a").spans] == [row]
+
+
+def test_a_data_frame_saved_by_columns_is_told_how_to_save(reading):
+    frame = pd.DataFrame({"trace_id": "t", "span_id": ["a", "b"], "start": ISO_START, "end": LATER})
+    assert reading(frame.to_json()).causes == [(1, 'a data frame was saved by columns; give to_json orient="records"')]
+    assert len(reading(frame.to_json(orient="records")).spans) == 2
