@@ -20,12 +20,15 @@ def detections(
     as_json: options.Json = False,
 ) -> None:
     """The traces that were outside a band or matched a fixed rule, newest first."""
-    found = options.open_project(context).detections(release, stream=stream, counter=counter, cut=cut)
+    project = options.open_project(context)
+    found = project.detections(release, stream=stream, counter=counter, cut=cut)
     rows, totals = records(found.rows), records(found.totals)
     if as_json:
         return print_json({"release": found.release.name, "rows": rows, "totals": totals, "truncated": found.truncated})
     if not totals:
-        return say(f"Release {found.release} has no stored detections{' of ' + counter if counter else ''}.")
+        others = records(project.detections(release, stream=stream, cut=cut).totals) if counter else []
+        names = ", ".join(str(Behaviour(total["counter"], total["key"])) for total in others)
+        return say(f"Release {found.release} has no stored detections{f' of {counter}; it has {names}' * bool(names)}.")
     say(f"Detections of release {found.release}", "bold")
     behaviours = [Behaviour(total["counter"], total["key"]) for total in totals]
     print_table(

@@ -56,6 +56,12 @@ def test_the_json_of_verdict_counters_and_detections_agree(workload):
     assert {"trace_id", "span_id", "counter", "key", "value", "mode", "class", "review"} <= found["rows"][0].keys()
 
 
+def test_a_counter_with_no_detections_names_those_that_have_some(workload):
+    printed = behaviour(workload[0], "detections", "2.11.0", "--counter", "uses_tool:none").stdout
+    assert printed.startswith("Release 2.11.0 has no stored detections of uses_tool:none; it has ")
+    assert "has_tool_error_class:timeout" in printed
+
+
 def test_lists_for_a_person(workload):
     assert "Outside (8 of 32)" in behaviour(workload[0], "releases").stdout
     assert "Against release 2.10.0" in behaviour(workload[0], "detections").stdout
