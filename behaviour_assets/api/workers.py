@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from itertools import accumulate, chain
 from multiprocessing import current_process, get_all_start_methods
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from threading import Thread
 from typing import cast
@@ -18,7 +18,8 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONSAFEPATH": "1",
-    "PYTHONWARNINGS": "ignore:resource_tracker",  # which tidies up after a killed run, and need not say so
+    # It tidies up after a killed run, and need not say so.
+    "PYTHONWARNINGS": f"{os.getenv('PYTHONWARNINGS', '')},ignore:resource_tracker",
     # A worker needs the same memory for each task. Handing it back to the system in between costs a tenth of its time.
     "MIMALLOC_PURGE_DELAY": "-1",
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
@@ -74,17 +75,17 @@ def start_workers(exits: ExitStack) -> Executor:
     far_end, near_end = context.Pipe(duplex=False)
     exits.enter_context(far_end), exits.enter_context(near_end)
     pool = ProcessPoolExecutor(
-        worker_count(), context=context, env=_ENVIRONMENT, initializer=_end_with_parent, initargs=(far_end,)
+        worker_count(), context=context, env=_ENVIRONMENT, initializer=end_with, initargs=(far_end,)
     )
     exits.callback(pool.shutdown, kill_workers=True)
     return cast(Executor, pool)
 
 
-def _end_with_parent(pipe: Connection) -> None:
-    """Nothing is ever sent, so the pipe wakes its reader only when the parent is gone, however that came about."""
+def end_with(pipe: Connection | int) -> None:
+    """The parent never writes to the pipe, so it wakes its reader only when that is gone, however it came about."""
 
     def watch() -> None:
-        pipe.poll(None)
+        wait([pipe])
         os._exit(1)
 
     Thread(target=watch, daemon=True).start()

@@ -3,12 +3,10 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Thread
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -23,8 +21,7 @@ from behaviour_assets.model.wording import counted
 if TYPE_CHECKING:
     from behaviour_assets.api.project import Project
     from behaviour_assets.api.runs import Run
-
-Item = TypeVar("Item")
+    from behaviour_assets.cli.recorder import Recorder
 
 _MOST_LINES = 50
 
@@ -43,9 +40,10 @@ def run(
 
     prepare_workers(paths or ())
     from behaviour_assets.api.runs import Run
+    from behaviour_assets.cli.recorder import Recorder
 
-    project = _open_for_own_traces(context, paths or ())
-    _finish(_execute(Run(project, paths or (), release=release, reread=reread)), as_json)
+    recorder, project = Recorder(), _open_for_own_traces(context, paths or ())
+    _finish(_execute(Run(project, paths or (), release=release, reread=reread), recorder), as_json)
 
 
 def demo(context: typer.Context, as_json: options.Json = False) -> None:
@@ -54,11 +52,12 @@ def demo(context: typer.Context, as_json: options.Json = False) -> None:
     from behaviour_assets.api.project import Project
     from behaviour_assets.api.runs import Run
     from behaviour_assets.api.workspace import DEMO_CONFIG, find_home
+    from behaviour_assets.cli.recorder import Recorder
 
-    home = find_home(context.obj.home)
+    recorder, home = Recorder(), find_home(context.obj.home)
     prepare_demo(home, time.time_ns())
     project = Project(home, home / DEMO_CONFIG)
-    _finish(_execute(Run(project)), as_json)
+    _finish(_execute(Run(project), recorder), as_json)
     report = write_report(project, (home / DEMO_CONFIG).with_name("report.html"))
     if not as_json:
         say()
@@ -80,10 +79,11 @@ def backfill(
 ) -> None:
     """Recompute a release or a range of days from the stored spans."""
     from behaviour_assets.api.runs import Run, mark_backfill
+    from behaviour_assets.cli.recorder import Recorder
 
-    project = options.open_project(context)
+    recorder, project = Recorder(), options.open_project(context)
     partitions = mark_backfill(project, release, stream, since, to)
-    _execute(Run(project, read_sources=False))
+    _execute(Run(project, read_sources=False), recorder)
     if as_json:
         print_json({"partitions": partitions})
     else:
@@ -132,41 +132,11 @@ def _open_for_own_traces(context: typer.Context, paths: Sequence[str]) -> "Proje
     return project
 
 
-def _execute(planned: "Run") -> "Run":
+def _execute(planned: "Run", recorder: "Recorder") -> "Run":
     if planned.has_work or any(planned.snapshot.manifest.unreported.values()):
         with progress_bar() as progress:
-            stages = _begun(planned.stages(progress))
-            # Dagster takes seconds to start, which pass while the files are being read.
-            from behaviour_assets.orchestration.instance import record_run
-
-            try:
-                record_run(planned.workspace, stages)
-            except Exception:
-                list(stages)  # a fault of Dagster's does not stop the work, and the next run records it
-                raise
+            recorder.follow(planned.workspace, planned.stages(progress))
     return planned
-
-
-def _begun(work: Iterator[Item]) -> Iterator[Item]:
-    """The same items, produced by a thread that starts now and does not wait for their reader."""
-    made: SimpleQueue[Item | BaseException] = SimpleQueue()
-
-    def produce() -> None:
-        try:
-            for item in work:
-                made.put(item)
-            made.put(StopIteration())
-        except BaseException as error:
-            made.put(error)
-
-    def consume() -> Iterator[Item]:
-        while not isinstance(item := made.get(), StopIteration):
-            if isinstance(item, BaseException):
-                raise item
-            yield item
-
-    Thread(target=produce, daemon=True).start()
-    return consume()
 
 
 def _finish(done: "Run", as_json: bool) -> None:
