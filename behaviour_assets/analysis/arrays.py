@@ -24,13 +24,48 @@ def whole(values: Values) -> pa.Array:
 
 
 def encode(values: Values) -> tuple[Integers, pa.Array]:
-    """A code for each value, and the distinct values that the codes point into."""
+    """A code for each value, and the distinct values that the codes point into. A dictionary may have further ones."""
     encoded = whole(pc.dictionary_encode(values))
     return integers(encoded.indices, NONE), encoded.dictionary
 
 
+def encode_runs(values: Values) -> tuple[Integers, pa.Array]:
+    """As `encode`, and faster where equal values mostly stand together, as the ids of traces do."""
+    found = pc.run_end_encode(whole(values))
+    codes, distinct = encode(found.values)
+    return np.repeat(codes, np.diff(found.run_ends, prepend=0)), distinct
+
+
+def spelled(values: Values) -> Values:
+    """A dictionary array as plain text, and any other as it is."""
+    return values.cast(pa.string()) if pa.types.is_dictionary(values.type) else values
+
+
+# Where gaps fall irregularly, `np.where` and Arrow's kernels lose most of their time to mispredicted branches.
+# So `only`, `with_nulls`, `integers` and `pick` work on bits.
+
+
+def only(rows: Integers, wanted: Flags) -> Integers:
+    """`NONE` for the rows that are not wanted."""
+    return rows | (wanted.view(np.int8) - np.int8(1))
+
+
+def with_nulls(values: npt.NDArray[Any], present: Flags) -> pa.Array:
+    column = pa.array(values)
+    validity = pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(column.type, len(column), [validity, column.buffers()[1]])
+
+
+def _unmasked(values: pa.Array) -> npt.NDArray[Any]:
+    """The numbers of an array, with whatever lies under its nulls."""
+    return np.asarray(pa.Array.from_buffers(values.type, len(values), [None, values.buffers()[1]], 0, values.offset))
+
+
 def integers(values: Values, null: int) -> Integers:
-    return _to_numpy(pc.fill_null(values, null) if values.null_count else values, np.int64)
+    if not values.null_count:
+        return _to_numpy(values, np.int64)
+    values = whole(values if pa.types.is_integer(values.type) else values.cast(pa.int64()))
+    return (_unmasked(values).astype(np.int64) - null) * flags(values.is_valid()) + null
 
 
 def numbers(values: Values) -> Numbers:
@@ -51,7 +86,12 @@ def pick(values: Values, rows: Integers) -> pa.Array:
     """The values at some rows, with a null for each `NONE`."""
     if values.null_count == len(values):
         return pa.nulls(len(rows), values.type)
-    return whole(pc.take(values, pa.array(rows, mask=rows == NONE)))
+    values, present = whole(values), rows != NONE
+    if values.type not in (pa.int64(), pa.float64()):
+        return values.take(with_nulls(rows, present))
+    if values.null_count:
+        present &= flags(values.is_valid())[rows]
+    return with_nulls(_unmasked(values)[rows], present)
 
 
 def run_starts(*keys: npt.NDArray[Any]) -> Flags:
@@ -116,8 +156,7 @@ def lists(group: Integers, values: pa.Array, groups: int) -> pa.Array:
 def distinct_lists(group: Integers, values: Values, groups: int) -> pa.Array:
     """One sorted list per group, of its distinct values."""
     codes, names = encode_in_order(values)
-    known = codes != NONE
-    owner, code = np.divmod(distinct(group[known] * len(names) + codes[known]), max(len(names), 1))
+    owner, code = np.divmod(distinct((group * len(names) + codes).compress(codes != NONE)), max(len(names), 1))
     return lists(owner, names.take(code), groups)
 
 

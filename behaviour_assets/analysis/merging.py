@@ -17,6 +17,7 @@ from behaviour_assets.analysis.arrays import (
     flags,
     integers,
     run_starts,
+    spelled,
     whole,
 )
 from behaviour_assets.model.inputs import SPANS
@@ -42,7 +43,8 @@ def merge_repeats(deliveries: pa.Table) -> pa.Table:
         return spans
     rows = np.flatnonzero(repeated)
     rows = rows[np.argsort(identity[rows], kind="stable")]
-    return pa.concat_tables([spans.filter(~repeated), _merged(deliveries.take(rows), identity[rows])])
+    repeats = pa.table(list(map(spelled, deliveries.take(rows).columns)), deliveries.column_names)
+    return pa.concat_tables([spans.filter(~repeated).cast(SPANS.schema), _merged(repeats, identity[rows])])
 
 
 def _surely_distinct(ids: pa.Array) -> bool:

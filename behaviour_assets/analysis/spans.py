@@ -14,19 +14,27 @@ from behaviour_assets.analysis.arrays import (
     Integers,
     Numbers,
     encode,
+    encode_runs,
     first_rows,
     flags,
     integers,
     numbers,
+    only,
     pick,
+    spelled,
     whole,
 )
 from behaviour_assets.analysis.merging import merge_repeats
-from behaviour_assets.model.inputs import SPAN_KINDS, SPANS
+from behaviour_assets.model.inputs import SPANS
 from behaviour_assets.model.settings.counting import CountingSettings
 
 TRACE_RECORD = ""
 """The span id of a row that only carries the fields of its trace, as some exports keep them apart."""
+LABELS = (
+    *("name", "kind", "project", "release", "fallback_release", "service", "environment", "agent", "exit_status"),
+    *("tool", "error_type", "error_class", "model", "provider"),
+)
+"""These may come as `LABEL` arrays, and are then spelled out only for the rows that are asked for."""
 
 
 class ToolCalls(NamedTuple):
@@ -48,13 +56,14 @@ class Spans:
         # Arrow would join a column's chunks again for each look-up.
         self._table, self.trace_records = _spans_and_records(merge_repeats(deliveries.combine_chunks()))
 
-        trace, self.trace_ids = encode(self._table["trace_id"])
+        trace, self.trace_ids = encode_runs(self._table["trace_id"])
         start = integers(self._table["start"], 0)
         end = np.maximum(integers(self._table["end"], 0), start)
         keys = pa.table({"trace": trace, "start": start, "end": end, "span": whole(self._table["span_id"])})
         self._order = integers(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]), 0)
         self.trace, self.start, self.end = trace[self._order], start[self._order], end[self._order]
-        self._kind = integers(pc.index_in(self._table["kind"], pa.array(SPAN_KINDS)), NONE)[self._order]
+        kind, kinds = encode(self._table["kind"])
+        self._kind, self._kinds = kind[self._order], kinds.to_pylist()
 
     def __len__(self) -> int:
         return len(self._order)
@@ -65,7 +74,11 @@ class Spans:
 
     def column(self, name: str, rows: Integers | None = None) -> pa.Array:
         """A column of the span table, for all spans or some. A `NONE` row gives a null."""
-        return pick(self._table[name], self._order if rows is None else np.where(rows == NONE, NONE, self._order[rows]))
+        return spelled(self.as_held(name, rows))
+
+    def as_held(self, name: str, rows: Integers | None = None) -> pa.Array:
+        """As `column`, but a `LABEL` array stays one, which is quicker to encode."""
+        return pick(self._table[name], self._order if rows is None else only(self._order[rows], rows != NONE))
 
     def numbers(self, name: str, null: float = np.nan) -> Numbers:
         column = self._table[name]
@@ -80,7 +93,7 @@ class Spans:
         return flags(column.is_valid())[self._order]
 
     def is_kind(self, *kinds: str) -> Flags:
-        return np.array([*(kind in kinds for kind in SPAN_KINDS), False])[self._kind]
+        return np.array([*(kind in kinds for kind in self._kinds), False])[self._kind]
 
     def first(self, mask: Flags) -> Integers:
         """For each trace, its earliest row where the mask holds."""
@@ -94,7 +107,7 @@ class Spans:
     def parent(self) -> Integers:
         """Each span's parent row; `NONE` where the parent has not arrived."""
         # Few spans are parents, so only those are looked up.
-        wanted, parent_ids = encode(self._table["parent_id"])
+        wanted, parent_ids = encode_runs(self._table["parent_id"])
         own = integers(pc.index_in(self._table["span_id"], parent_ids), NONE)[self._order]
         parents, scope = np.flatnonzero(own != NONE), self.trace * (len(parent_ids) + 1)
         found = pc.index_in(scope + wanted[self._order], pa.array((scope + own)[parents]))
@@ -107,14 +120,15 @@ class Spans:
     def failures(self, rows: pa.Table) -> Flags:
         """Which of some rows have an error that is not control flow."""
         failed = flags(rows["error"]).copy()
-        bare_type = pc.replace_substring_regex(rows["error_type"].filter(failed), r"^.*\.", "")
+        bare_type = pc.replace_substring_regex(spelled(rows["error_type"].filter(failed)), r"^.*\.", "")
         control_flow = [name.rpartition(".")[2] for name in self.settings.control_flow_errors]
         failed[failed] = ~flags(pc.is_in(bare_type, pa.array(control_flow, pa.string())))
         return failed
 
     def tool_names(self, rows: Integers) -> pa.Array:
-        names = self.column("tool", rows)
-        return pc.coalesce(names, self.column("name", rows), "(unnamed)") if names.null_count else names
+        """They may come as a `LABEL` array."""
+        names = self.as_held("tool", rows)
+        return pc.coalesce(spelled(names), self.column("name", rows), "(unnamed)") if names.null_count else names
 
     @cached_property
     def tool_calls(self) -> ToolCalls:
@@ -134,7 +148,7 @@ class Spans:
 
     def _second_records(self, nested: Integers) -> Integers:
         """Those that repeat the tool span above. Where just one of the two has an input, only a sole child does."""
-        nested = nested[flags(pc.equal(self.tool_names(nested), self.tool_names(self.parent[nested])))]
+        nested = nested[flags(pc.equal(*(spelled(self.tool_names(rows)) for rows in (nested, self.parent[nested]))))]
         above, has_input = self.parent[nested], self.has("input_digest")
         other_input = flags(pc.not_equal(self.column("input_digest", nested), self.column("input_digest", above)))
         is_comparable = (has_input[nested] == has_input[above]) | (np.bincount(above)[above] == 1)
@@ -148,7 +162,8 @@ def _spans_and_records(merged: pa.Table) -> tuple[pa.Table, pa.Table]:
     """
     is_record = flags(pc.equal(merged["span_id"], TRACE_RECORD))
     if not is_record.any():
-        return merged, merged.slice(0, 0)
+        return merged, SPANS.schema.empty_table()
+    merged = merged.cast(SPANS.schema)
     spans, records = merged.filter(~is_record), merged.filter(is_record)
     has_spans = flags(pc.is_in(records["trace_id"], whole(spans["trace_id"])))
     bare_turns = records.filter(~has_spans & flags(records["thread_id"].is_valid()))

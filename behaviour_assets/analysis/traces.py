@@ -17,6 +17,7 @@ from behaviour_assets.analysis.arrays import (
     Integers,
     distinct_lists,
     encode,
+    encode_runs,
     flags,
     integers,
     pick,
@@ -33,7 +34,7 @@ UNNAMED_MODEL = "(unnamed model)"
 
 def trace_keys(trace_ids: pa.Array | pa.ChunkedArray) -> Integers:
     """Stored digests of trace ids, which are far cheaper to look up than the ids. Two ids may share one."""
-    codes, distinct = encode(trace_ids)
+    codes, distinct = encode_runs(trace_ids)
     digests = map(xxhash.xxh3_64_intdigest, distinct.cast(pa.binary()).to_pylist())
     return np.fromiter(digests, np.uint64, len(distinct)).view(np.int64)[codes]
 
@@ -53,6 +54,8 @@ def assemble_traces(spans: Spans, usage: Usage) -> pa.Table:
         for mask in (*preferred, present):
             if (rows == NONE).any() and present.any():
                 rows = np.where(rows == NONE, spans.first(mask & present), rows)
+        if not len(spans.trace_records):
+            return spans.column(name, rows)
         return pc.coalesce(pick(spans.trace_records[name], record), spans.column(name, rows))
 
     # A gateway's version must not label the agent behind it.
@@ -73,7 +76,7 @@ def assemble_traces(spans: Spans, usage: Usage) -> pa.Table:
         "has_error": (spans.count(spans.error) > 0) | np.append(spans.failures(spans.trace_records), False)[record],
         "steps": np.diff(leaders, append=len(spans)),
         "duration": (end - start) / SECOND,
-        "models": distinct_lists(spans.trace[with_model], spans.column("model", with_model), count),
+        "models": distinct_lists(spans.trace[with_model], spans.as_held("model", with_model), count),
         "tools": distinct_lists(spans.trace[spans.tool_calls.rows], spans.tool_calls.names, count),
         "tags": _united(spans, "tags", record, is_root, _unite_tags),
         "metadata": _united(spans, "metadata", record, is_root, _unite_metadata),

@@ -5,12 +5,12 @@ Nothing here recurses, so a chain may be any depth.
 
 import numpy as np
 
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, distinct
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, distinct, only
 
 
 def without_cycles(parent: Integers) -> Integers:
     """Spans that never reach a root lose their parent."""
-    return np.where(nearest_above(parent, np.zeros(len(parent), bool)) == NONE, parent, NONE)
+    return only(parent, nearest_above(parent, np.zeros(len(parent), bool)) == NONE)
 
 
 def nearest_above(parent: Integers, marked: Flags) -> Integers:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from behaviour_assets.analysis import trees
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode, only
 from behaviour_assets.analysis.prices import Tokens, price_calls
 from behaviour_assets.analysis.spans import Spans
 
@@ -55,7 +55,7 @@ class Usage:
 
     def _repeats_calls_beneath(self, is_model: Flags) -> Flags:
         """True for a model span whose usage equals that of the model calls beneath it."""
-        above = np.where(is_model, trees.nearest_above(self._spans.parent, is_model), NONE)
+        above = only(trees.nearest_above(self._spans.parent, is_model), is_model)
         repeats = np.zeros(len(above), bool)
         if (above == NONE).all():
             return repeats

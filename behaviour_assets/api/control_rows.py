@@ -13,7 +13,7 @@ from behaviour_assets.analysis.arrays import among, flags, integers
 from behaviour_assets.analysis.controls import models
 from behaviour_assets.analysis.controls.evaluation import evaluate
 from behaviour_assets.analysis.rows import Rows, columns_read, stored_columns
-from behaviour_assets.analysis.spans import Spans
+from behaviour_assets.analysis.spans import LABELS, Spans
 from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, kept
 from behaviour_assets.api.scores import REVIEW_PREFIX, stored_scores
 from behaviour_assets.api.stored_history import StoredHistory
@@ -112,7 +112,7 @@ class ControlRows:
         keys = integers(traces["trace_key"], 0)
 
         def rows_of(group: TraceGroup) -> pa.Table:
-            stored = self._snapshot.folder.read(STORED_SPANS, group.files, read, group.keys)
+            stored = self._snapshot.folder.read(STORED_SPANS, group.files, read, group.keys, LABELS)
             spans = Spans(STORED_SPANS.arrow({name: stored[name] for name in read}), self._settings)
             return models.span_table(spans, traces.filter(among(keys, group.keys)), columns, since, self._at)
 

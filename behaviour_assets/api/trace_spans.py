@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.analysis.arrays import Integers, distinct, integers, run_starts
+from behaviour_assets.analysis.spans import LABELS
 from behaviour_assets.model.inputs import SPANS
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.snapshot import Snapshot
@@ -28,7 +29,7 @@ class TraceGroup(NamedTuple):
     spans: int
 
     def load(self, folder: Folder) -> pa.Table:
-        return folder.read(STORED_SPANS, self.files, [*SPANS.schema.names, "batch", "reading"], self.keys)
+        return folder.read(STORED_SPANS, self.files, [*SPANS.schema.names, "batch", "reading"], self.keys, LABELS)
 
 
 class Places(NamedTuple):

@@ -8,12 +8,14 @@ from pyarrow import fs
 
 from behaviour_assets.model.errors import BehaviourError
 
+_LOCAL = fs.LocalFileSystem()
+
 
 def locate(url: str) -> tuple[fs.FileSystem, str]:
     """The file system of a path or URL, and the path inside it."""
     scheme, is_url, path = url.partition("://")
     if not is_url or scheme == "file":
-        return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path or url))  # noqa: PTH100, PTH111
+        return _LOCAL, os.path.abspath(os.path.expanduser(path or url))  # noqa: PTH100, PTH111
     if scheme == "s3":
         return _s3(os.getenv("AWS_ENDPOINT_URL"), os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION")), path
     try:

@@ -31,7 +31,7 @@ class Coded(NamedTuple):
 
     @classmethod
     def same(cls, value: Any, rows: Flags) -> "Coded":
-        return cls(np.where(rows, 0, NONE), [value])
+        return cls(rows.astype(np.int64) - 1, [value])
 
     @classmethod
     def of(cls, values: Values) -> "Coded":
@@ -55,7 +55,7 @@ class Coded(NamedTuple):
 
     @classmethod
     def _each(cls, values: Values, present: Flags) -> "Coded":
-        return cls(np.where(present, np.arange(len(values)), NONE), values) if present.any() else cls.empty(len(values))
+        return cls(np.arange(len(values)), values).only(present) if present.any() else cls.empty(len(values))
 
     @property
     def present(self) -> Flags:
@@ -89,7 +89,12 @@ class Coded(NamedTuple):
         return zip(rows.tolist(), self.take(rows).by_row(), strict=True)
 
     def only(self, rows: Flags) -> "Coded":
-        return Coded(np.where(rows, self.codes, NONE), self.values)
+        return Coded(arrays.only(self.codes, rows), self.values)
+
+    def without_nulls(self) -> "Coded":
+        """Only where the values are in Arrow."""
+        values: pa.Array = self.values
+        return self.only(arrays.flags(values.is_valid())[self.codes]) if values.null_count else self
 
     def filled(self) -> "Coded":
         """Without empty objects and lists, be they text or not."""
@@ -123,9 +128,7 @@ class Coded(NamedTuple):
         """Without the values that no row has."""
         if not len(self.values):
             return self
-        is_used = np.zeros(len(self.values) + 1, bool)
-        is_used[self.codes] = True
-        if (is_used := is_used[:-1]).all():
+        if (is_used := np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:] > 0).all():
             return self
         kept, values = np.flatnonzero(is_used), self.values
         values = values.take(kept) if isinstance(values, pa.Array) else list(map(values.__getitem__, kept.tolist()))
@@ -187,7 +190,9 @@ class Coded(NamedTuple):
     def labels(self) -> pa.Array:
         """Text as a `LABEL` array, whose dictionary holds no value that no row has."""
         codes, values = Coded(self.codes, pa.array(self.values, TEXT)).hashed()
-        return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=codes == NONE), values, safe=False)
+        return pa.DictionaryArray.from_arrays(
+            arrays.with_nulls(codes.astype(np.int32), codes != NONE), values, safe=False
+        )
 
 
 def end_to_end(columns: Sequence[Coded]) -> Coded:
@@ -199,7 +204,7 @@ def _pooled(columns: Sequence[Coded]) -> tuple[list[Integers], Values]:
     """Each column's codes into one pool of all their values."""
     columns = [column.used() for column in columns]
     firsts = accumulate((len(column.values) for column in columns), initial=0)
-    codes = [np.where(c.present, c.codes + first, NONE) for c, first in zip(columns, firsts, strict=False)]
+    codes = [arrays.only(c.codes + first, c.present) for c, first in zip(columns, firsts, strict=False)]
     parts = [column.values for column in columns if len(column.values)]
     if any(column.is_undecoded for column in columns):  # and may never need to be decoded
         parts = [c.values if c.is_undecoded else pa.array(map(_as_json, as_list(c.values)), UNDECODED) for c in columns]

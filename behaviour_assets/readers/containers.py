@@ -33,12 +33,12 @@ _UNOPENED = {
 def read_stream(stream: Stream, file: pa.NativeFile, origin: Origin, intake: Intake) -> Iterator[int]:
     """Yields the size of each part read, so that the caller can keep memory bounded."""
     head, name = stream.head, PurePosixPath(origin.piece.file.url.lower())
-    endings = set(name.suffixes)
+    endings = name.suffixes
     if stream.damage and not head:
         raise UnreadableError(stream.damage)
     if name.suffix in _PROSE_ENDINGS or name.stem in ("readme", "license", "licence"):
         intake.note(origin, f"{PASSED_OVER}not a data file")
-    elif refusal := next((cause for ending, cause in _UNOPENED.items() if ending in name.suffixes[-2:]), None):
+    elif refusal := next((cause for ending, cause in _UNOPENED.items() if ending in endings[-2:]), None):
         raise UnreadableError(refusal)
     elif head.startswith(parquet_files.MAGIC):
         yield from parquet_files.read_parquet(pa.BufferReader(_whole(stream)) if stream.codec else file, origin, intake)
@@ -49,7 +49,7 @@ def read_stream(stream: Stream, file: pa.NativeFile, origin: Origin, intake: Int
     elif _JSON_START.match(head) or origin.piece.start:
         yield from read_json(stream, origin, intake)
     else:
-        yield from _read_other_text(stream, endings, origin, intake)
+        yield from _read_other_text(stream, set(endings), origin, intake)
 
 
 def _read_other_text(stream: Stream, endings: set[str], origin: Origin, intake: Intake) -> Iterator[int]:

@@ -7,7 +7,7 @@ from operator import or_
 import numpy as np
 import pyarrow as pa
 
-from behaviour_assets.analysis.arrays import NONE, Flags, flags
+from behaviour_assets.analysis.arrays import NONE, Flags
 from behaviour_assets.readers.coded import Coded, each_combination, in_any, objects_of
 from behaviour_assets.readers.conventions import METADATA_PREFIXES, Convention
 from behaviour_assets.readers.raw import Attributes, RawSpans
@@ -22,6 +22,8 @@ class Fields:
     def __init__(self, raw: RawSpans) -> None:
         self._raw = raw
         self.conventions = raw.conventions
+        self._no_codes = np.full(len(raw), NONE)
+        self._kinds: dict[str | None, Flags] = {}
         self._resource_rows = np.repeat(np.arange(len(raw.resource_spans)), raw.resource_spans)
         layers = [layer.take(self._resource_rows) for layer in self._metadata(raw.resources, len(raw.resource_spans))]
         self.metadata = _united([*layers, *self._metadata(raw.attributes, len(raw))], len(raw))
@@ -34,8 +36,10 @@ class Fields:
 
     def is_kind(self, kind: str | None) -> Flags:
         """None stands for a record that does not say its kind."""
-        codes, kinds = self.kind
-        return np.array([*(name == kind for name in as_list(kinds)), kind is None])[codes]
+        if kind not in self._kinds:
+            codes, kinds = self.kind
+            self._kinds[kind] = np.array([*(name == kind for name in as_list(kinds)), kind is None])[codes]
+        return self._kinds[kind]
 
     def column(self, field: str, typed: Typed) -> pa.Array:
         return self.coded(field, typed).array(_nothing(typed).type)
@@ -45,20 +49,18 @@ class Fields:
 
     def coded(self, field: str, typed: Typed) -> Coded:
         """A value that cannot be read as the type passes on to the next source."""
-        codes, found = np.full(len(self._raw), NONE), _nothing(typed)
+        found = Coded(self._no_codes, _nothing(typed))
         for rule, source in self._sources(field):
-            if (wanted := (codes == NONE) & source.present).any():
+            if (source.present & ~found.present).any():
                 source = source.distinct() if rule.read or source.is_undecoded else source
-                values = typed(list(map(rule.read, source.values)) if rule.read else source.values)
-                if values.null_count:
-                    wanted &= flags(values.is_valid())[source.codes]
-                codes, found = np.where(wanted, source.codes + len(found), codes), pa.concat_arrays([found, values])
-        return Coded(codes, found)
+                read = Coded(source.codes, typed(list(map(rule.read, source.values)) if rule.read else source.values))
+                found = found.otherwise(read.without_nulls())
+        return found
 
     def given(self, field: str) -> Coded:
         """The values as they were given, for fields that are objects or content."""
         sources = (source.map(rule.read) if rule.read else source for rule, source in self._sources(field))
-        return Coded.empty(len(self._raw)).otherwise(*sources)
+        return Coded(self._no_codes, []).otherwise(*sources)
 
     def _sources(self, field: str) -> Iterator[tuple[Convention, Coded]]:
         for rules in (self.conventions.own.get(field, ()), self.conventions.standard[field]):

@@ -2,7 +2,7 @@
 
 With content capture off, most attributes repeat from span to span. So the lists stay JSON text, which is cut before
 each attribute and hashed in Arrow, and each distinct piece is decoded once. The cuts are only a guess: a piece counts
-if it decodes by itself. Where prompts make most of the text distinct, it is faster to decode lists with their spans.
+if it decodes by itself. Where long prompts are most of the text, it is faster to decode lists with their spans.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +21,8 @@ from behaviour_assets.readers.otlp_variants import any_value, attribute_map
 from behaviour_assets.readers.raw import RawSpans
 from behaviour_assets.readers.values import NOT_UTF_8, WRONG_FIELD, WRONG_SHAPE, Json
 
+_BYTES_PER_ATTRIBUTE = 128
+"""Hashing and copying this much distinct text costs as much as decoding one more attribute."""
 _encode = msgspec.json.encode
 
 
@@ -76,15 +78,15 @@ class AttributeLists:
     def add_texts(self, lists: Sequence[msgspec.Raw]) -> None:
         text = b"".join(lists)
         sizes = np.fromiter(map(len, lists), np.int64, len(lists))
-        starts = np.cumsum(sizes) - sizes
-        edges = np.append(_cuts(np.frombuffer(text, np.uint8), starts), len(text))
-        buffers = [None, pa.py_buffer(edges), pa.py_buffer(text)]
-        self._pieces.append(pa.Array.from_buffers(pa.large_string(), len(edges) - 1, buffers))
-        self._piece_counts.append(np.diff(edges.searchsorted(starts), append=len(edges) - 1))
+        cuts, firsts = _cuts(np.frombuffer(text, np.uint8), np.cumsum(sizes) - sizes)
+        buffers = [None, pa.py_buffer(np.append(cuts, len(text))), pa.py_buffer(text)]
+        self._pieces.append(pa.Array.from_buffers(pa.large_string(), len(cuts), buffers))
+        self._piece_counts.append(np.diff(firsts, append=len(cuts)))
 
-    def mostly_repeat(self) -> bool:
+    def is_worth_cutting(self) -> bool:
         """Judged by the first texts."""
-        return len(self._pieces) > 1 or bool(self._pieces[0].unique().nbytes < self._pieces[0].nbytes / 2)
+        first = self._pieces[0]
+        return len(self._pieces) > 1 or bool(first.unique().nbytes < _BYTES_PER_ATTRIBUTE * len(first))
 
     def add_decoded(self, lists: Sequence[tuple[Attribute, ...]], first_row: int) -> None:
         rows = np.repeat(np.arange(len(lists)) + first_row, np.fromiter(map(len, lists), np.int64, len(lists)))
@@ -124,30 +126,33 @@ def values_of(attributes: tuple[Attribute, ...]) -> Json:
     return {attribute.key: _value(attribute.value) for attribute in attributes}
 
 
-def _cuts(text: np.ndarray, starts: Integers) -> Integers:
-    """Where each list starts, and each `{"key` but its first. No text holds those bytes, as its quotes are escaped."""
+def _cuts(text: np.ndarray, starts: Integers) -> tuple[Integers, Integers]:
+    """Where each list starts, and each `{"key` but its first; and which of these cuts are the lists' starts.
+
+    No text holds those bytes, as its quotes are escaped.
+    """
     keys = _key_places(text)
-    opens_list = text.take(keys - 1) == ord("[")
-    cuts: Integers = keys - opens_list
-    firsts = cuts.compress(opens_list)
-    if np.array_equal(firsts, starts):
-        return cuts
+    opens_list = text[keys - 1] == ord("[")
+    cuts, firsts = keys - opens_list, np.flatnonzero(opens_list)
+    if np.array_equal(cuts[firsts], starts):
+        return cuts, firsts
     # A list inside a value has keys of its own, so its span stays whole.
     is_nested = np.zeros(len(starts) + 1, bool)
-    is_nested[starts.searchsorted(np.setdiff1d(firsts, starts, assume_unique=True))] = True
+    is_nested[starts.searchsorted(np.setdiff1d(cuts[firsts], starts, assume_unique=True))] = True
     later = keys[~opens_list]
-    return np.sort(np.append(later[~is_nested[starts.searchsorted(later)]], starts))
+    cuts = np.sort(np.append(later[~is_nested[starts.searchsorted(later)]], starts))
+    return cuts, cuts.searchsorted(starts)
 
 
 def _key_places(text: np.ndarray) -> Integers:
     size = max(len(text) - 4, 0) // 8 * 8
     is_key = text[:size] == ord("{")
-    is_key &= text[1 : size + 1] == ord('"')
     is_key &= text[4 : size + 4] == ord("y")
     # Eight flags are searched at once, and the zeros below the first that is set tell its place among them.
     words = is_key.view("<u8")
     found = np.flatnonzero(words != 0)
-    return np.asarray(found * 8 + np.bitwise_count(words.take(found) - 1) // 8)
+    places = found * 8 + np.bitwise_count(words[found] - 1) // 8
+    return np.asarray(places.compress(text[places + 1] == ord('"')))
 
 
 def _decoded(pieces: pa.Array) -> list[Any]:

@@ -4,9 +4,11 @@ import re
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from behaviour_assets.model.tables import TEXT, TIME
+from behaviour_assets.readers.coded import Coded
 from behaviour_assets.readers.conventions import Conventions
 from behaviour_assets.readers.otlp_attributes import Attribute, AttributeLists, Node, values_of
 from behaviour_assets.readers.raw import READ_EVENTS, RawSpans, is_error
@@ -83,6 +85,7 @@ class Requests:
         self._waiting: list[_Span[Any]] = []
         self._waiting_bytes = 0
         self._resource: _Resource | None = None
+        self._failures: dict[int, str] = {}
         self._packed: list[list[pa.Array]] = []
 
     def decode(self, document: memoryview) -> Any:
@@ -113,6 +116,9 @@ class Requests:
             columns = [pa.concat_arrays(parts) for parts in zip(*self._packed, strict=True)]
             raw.trace_ids, raw.span_ids, raw.parent_ids, raw.names, raw.starts, raw.ends = columns
             self._attributes.finish()
+            failed = np.zeros(len(raw), bool)
+            failed[list(self._failures)] = True
+            raw.add_failures(failed, Coded.of_sparse(self._failures, len(raw)))
         self._begin()
         return raw
 
@@ -123,14 +129,14 @@ class Requests:
         first_row = len(self._raw) - len(spans)
         for row, span in enumerate(spans, first_row):
             if span.status.code and is_error(span.status.code):
-                self._raw.add_failure(row, span.status.message)
+                self._failures[row] = span.status.message
             if span.events:
                 self._add_events(row, span.events)
         if self._decoder is _WHOLE:
             self._attributes.add_decoded([span.attributes for span in spans], first_row)
         else:
             self._attributes.add_texts([span.attributes or _NO_ATTRIBUTES for span in spans])
-            self._decoder = _WITH_TEXTS if self._attributes.mostly_repeat() else _WHOLE
+            self._decoder = _WITH_TEXTS if self._attributes.is_worth_cutting() else _WHOLE
         columns = [
             pa.array([span.trace_id for span in spans], TEXT),
             pa.array([span.span_id for span in spans], TEXT),

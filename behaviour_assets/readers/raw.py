@@ -167,9 +167,6 @@ class RawSpans:
         self.resources.put_objects(resources.take(firsts))
         self.resource_spans = sizes.tolist()
 
-    def add_failure(self, row: int, message: Any) -> None:
-        self.attributes.put(row, {"@error": True, "@error_text": message or None})
-
     def add_failures(self, failed: Flags, messages: Coded) -> None:
         self.attributes.put_columns({"@error": Coded.same(True, failed), "@error_text": messages.only(failed)})
 

@@ -65,7 +65,7 @@ class Stream:
         self.codec = codec
         self.damage: str | None = None
         """Why the stream ended early, if it did. What came before is good."""
-        self.given = 0
+        self.given = self._asked = 0
         self._file = file
         self._size = size
         # Each read from an object store is a request, so they had better be few.
@@ -90,8 +90,11 @@ class Stream:
 
     def _ask_ahead(self) -> None:
         """Has the system fetch from the disk what comes next, while this block is being parsed."""
-        if isinstance(self._source, pa.OSFile) and self.given < self._size and hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._file.fileno(), self._file.tell(), _FETCHED_AT_ONCE, os.POSIX_FADV_WILLNEED)
+        if isinstance(self._source, pa.OSFile) and hasattr(os, "posix_fadvise"):
+            asked, self._asked = max(self._asked, self.given), min(self.given + _FETCHED_AT_ONCE, self._size)
+            if asked < self._asked:
+                offset = self._file.tell() + asked - self.given
+                os.posix_fadvise(self._file.fileno(), offset, self._asked - asked, os.POSIX_FADV_WILLNEED)
 
     def _decompress(self, size: int) -> bytes:
         blocks = []

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from pyarrow import fs
 
 from behaviour_assets.analysis.arrays import Flags, rows_at, runs
 from behaviour_assets.model.locations import locate
-from behaviour_assets.model.tables import Table
+from behaviour_assets.model.tables import LABEL, Table
 from behaviour_assets.model.times import DAY, day_text
 
 Keys = npt.NDArray[np.int64]
@@ -89,17 +89,25 @@ class Folder:
         return DataFile(path, size, len(rows), day, bounds)
 
     def read(
-        self, table: Table, files: Sequence[DataFile], columns: Sequence[str] | None = None, keys: Keys | None = None
+        self,
+        table: Table,
+        files: Sequence[DataFile],
+        columns: Sequence[str] | None = None,
+        keys: Keys | None = None,
+        labels: Container[str] = (),
     ) -> pa.Table:
-        """The files' rows; with `keys`, which must be sorted, only the rows of those traces."""
-        schema = table.schema if columns is None else pa.schema(table.schema.field(name) for name in columns)
-        parts = [self._read_file(table, file, schema.names, keys) for file in files]
+        """The files' rows; with `keys`, which must be sorted, only those traces'. `labels` come as `LABEL` arrays."""
+        names = table.schema.names if columns is None else columns
+        schema = pa.schema(pa.field(name, LABEL) if name in labels else table.schema.field(name) for name in names)
+        parts = [self._read_file(table, file, schema, keys) for file in files]
         parts = [pa.Table.from_arrays(part.columns, schema=schema) for part in parts if part is not None]
         return pa.concat_tables(parts) if parts else schema.empty_table()
 
-    def _read_file(self, table: Table, file: DataFile, columns: list[str], keys: Keys | None) -> pa.Table | None:
+    def _read_file(self, table: Table, file: DataFile, schema: pa.Schema, keys: Keys | None) -> pa.Table | None:
         system, path = locate(f"{self.table_url(table)}/{file.path}")
-        with pq.ParquetFile(path, filesystem=system, pre_buffer=not isinstance(system, fs.LocalFileSystem)) as source:
+        columns, labels = schema.names, [field.name for field in schema if field.type == LABEL]
+        is_remote = not isinstance(system, fs.LocalFileSystem)
+        with pq.ParquetFile(path, filesystem=system, pre_buffer=is_remote, read_dictionary=labels) as source:
             if keys is None:
                 return source.read(columns)
             groups, masks = [], []

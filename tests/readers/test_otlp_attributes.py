@@ -88,7 +88,7 @@ def test_lists_are_decoded_with_their_spans_once_they_prove_distinct(tmp_path, m
     )
 
     def attributes(number):
-        prompt = attribute("gen_ai.input.messages", {"stringValue": str(0 if repeats else number) * 2000})
+        prompt = attribute("gen_ai.input.messages", {"stringValue": str(0 if repeats else number) * 500})
         return [prompt, attribute("user.id", {"intValue": str(number)})] if number % 5 else []
 
     lines = [json.dumps(request([attributes(line * 10 + span) for span in range(10)])) for line in range(3)]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Values, flags, integers, pick, whole
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Values, flags, integers, pick, spelled, whole
 from behaviour_assets.analysis.rows import METADATA, LinkedRows, Rows, any_of, spread_metadata
 from behaviour_assets.analysis.scores import greatest, pass_flags
 from behaviour_assets.analysis.spans import Spans
@@ -75,7 +75,9 @@ def span_table(spans: Spans, traces: pa.Table, columns: Collection[str], since: 
     if "kind" in columns:
         own["kind"] = pc.fill_null(spans.column("kind", rows), "other")
     if "tool" in columns:
-        own["tool"] = pc.if_else(spans.is_kind("tool")[rows], spans.tool_names(rows), spans.column("tool", rows))
+        own["tool"] = pc.if_else(
+            spans.is_kind("tool")[rows], spelled(spans.tool_names(rows)), spans.column("tool", rows)
+        )
     if "tags" in columns:
         own["tags"] = _all_tags([pick(tags, place) for tags, place in _labels(spans, rows, "tags")])
     if keys := [name for name in columns if name.startswith(METADATA)]:
