@@ -1,4 +1,4 @@
-"""Tags and metadata, with anything that could be content left out."""
+"""Tags and metadata, with anything that could be content or a secret left out."""
 
 import re
 from functools import lru_cache, partial
@@ -19,7 +19,11 @@ _CONTENT_WORDS = (
     "query question answer reply response request result results args arguments kwargs instruction instructions "
     "error exception traceback stacktrace reason reasoning explanation thought body preview statement"
 )
-_ENDS_IN_CONTENT = re.compile(rf"(?:^|[^a-z])(?:{'|'.join(_CONTENT_WORDS.split())})(?:[._]\d+)?$")
+_SECRET_WORDS = (
+    "password passwd secret token authorization cookie credential credentials (?:api|access|private|secret)[_-]?key"
+)
+_LEFT_OUT_WORDS = "|".join(f"{_CONTENT_WORDS} {_SECRET_WORDS}".split())
+_IS_LEFT_OUT = re.compile(rf"(?:^|[^a-z])(?:{_LEFT_OUT_WORDS})(?:[._]\d+)?$")
 _COPIED_ATTRIBUTES = (
     *("attributes", "resourceAttributes", "gen_ai.", "llm.", "ai.", "traceloop.", "logfire.", "pydantic_ai."),
     *("input.", "output.", "tool.", "retrieval.", "embedding.", "exception.", "mlflow.trace", "mlflow.span"),
@@ -52,7 +56,7 @@ def metadata_column(metadata: Coded, *contents: Coded) -> pa.Array:
 def tag_list(value: Any) -> list[str]:
     value = structure(value or None)
     if isinstance(value, str):
-        value = [tag.strip(" '\"") for tag in re.split(r"[,;|]", value.strip("[]"))]
+        value = [tag.strip(" '\"") for tag in re.split(r"[,;|]", value.strip("[]{}"))]
     tags = map(text, value if isinstance(value, list) else [value])
     return [tag for tag in tags if tag and len(tag) <= METADATA_CHARACTERS]
 
@@ -61,7 +65,7 @@ def tag_list(value: Any) -> list[str]:
 def _may_keep(key: str) -> bool:
     if len(key) > METADATA_CHARACTERS or key in _CONTENT_KEYS or key.startswith(_COPIED_ATTRIBUTES):
         return False
-    return not _ENDS_IN_CONTENT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
+    return not _IS_LEFT_OUT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
 
 
 def _short_scalars(allowed: set[str], values: Json) -> dict[str, str]:

@@ -14,9 +14,7 @@ class TableFile:
         """Empty where the columns are those of no format, which has then been reported."""
         is_plain = self.reader is not None and self.reader.__module__ == plain.__name__
         self._spelling = Spelling(intake.conventions.settings, delimiter) if is_plain or delimiter else None
-        # No platform exports with another delimiter than a comma, so another program has saved such a file.
-        has_blanks = delimiter is not None and (is_plain or delimiter != ",")
-        self._blanks = Blanks(formats.required_fields(self.reader)) if has_blanks else None
+        self._blanks = Blanks(formats.required_fields(self.reader)) if delimiter else None
         if self.reader is None:
             intake.reject(header, formats.why_unknown(names))
         elif is_plain and (repeated := next((name for name in names if name and names.count(name) > 1), None)):

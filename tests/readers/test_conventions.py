@@ -116,6 +116,17 @@ def test_metadata_keeps_short_scalars_and_no_content(row):
     assert json.loads(found["metadata"]) == {"plan": "pro plus", "seats": "3", "region": "eu"}
 
 
+def test_metadata_keeps_no_secret(row):
+    secrets = ("access_token", "OPENAI_API_KEY", "apiKey", "Authorization", "db.password", "client-secret", "x-api-key")
+    harmless = {"max_tokens": "5", "partition_key": "a", "secretary": "b"}
+    assert json.loads(row({"metadata": json.dumps(dict.fromkeys(secrets, "s") | harmless)})["metadata"]) == harmless
+
+
+@pytest.mark.parametrize("tags", ["{canary,eu}", '{"canary","eu"}', "[canary, eu]", "canary; eu"])
+def test_tags_as_a_database_writes_a_list(row, tags):
+    assert json.loads(row({"tag.tags": tags})["tags"]) == ["canary", "eu"]
+
+
 @pytest.mark.parametrize(
     "wrap",
     [

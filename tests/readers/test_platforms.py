@@ -147,6 +147,16 @@ def test_a_phoenix_frame_as_pandas_saves_it(tmp_path, form):
     assert (picked(tool, expected), model["input_tokens"]) == (expected, 12)
 
 
+def test_an_export_that_went_through_a_database(reading):
+    header = "id,trace_id,parent_run_id,name,run_type,start_time,error,reference_example_id,total_cost"
+    rows = [f"a,a,NULL,bot,chain,{ISO_START},NULL,NULL,NULL", f"b,a,a,find,tool,{ISO_START},Timeout,NULL,NULL"]
+    found = reading("\n".join([header, *rows]), "runs.csv").spans
+    assert [(row["parent_id"], bool(row["error"]), bool(row["experiment"])) for row in found] == [
+        (None, False, False),
+        ("a", True, False),
+    ]
+
+
 def test_an_export_that_went_through_a_spreadsheet(reading):
     header = "Context.Trace_ID;Context.Span_ID;Span_Kind;Start_Time;Attributes.LLM.Cost.Total"
     found = reading(f"{header}\nt;s;LLM;01.09.2026 00:00;0,25\n", "spans.csv")
