@@ -103,6 +103,8 @@ class Verdict:
         sides = {self.release: comparison.sample, self.reference: comparison.reference_sample}
         agents = [set(pc.unique(sample.rows["agent"]).drop_null().to_pylist()) for sample in sides.values()]
         warnings = []
+        if comparison.view.cut and not self.traces:
+            warnings.append(f"No settled trace of {self.release} matches the cut {comparison.view.cut}.")
         if len(agents) == 2 and all(agents) and not agents[0] & agents[1]:
             warnings.append(
                 f"{self.release} and {self.reference} share no agent, so this compares different agents. "

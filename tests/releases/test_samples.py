@@ -168,6 +168,12 @@ def test_releases_that_share_no_agent_say_so(tmp_path):
     assert "streams: [agent]" in project.verdict().warnings[0]
 
 
+def test_a_cut_that_matches_nothing_says_so(tmp_path):
+    project = load(tmp_path, runs("1", 40, agent="shop") + runs("2", 40, T0 + DAY, agent="shop"))
+    assert project.verdict(cut="agent:shop").warnings == []
+    assert project.verdict(cut="agent:shpo").warnings == ["No settled trace of 2 matches the cut agent:shpo."]
+
+
 def test_include_keeps_traffic_out_of_everything(tmp_path):
     project = load(tmp_path, runs("1", 40) + runs("2", 9, T0 + DAY, agent="health"), include="-agent:health")
     assert (project.releases()["release"].tolist(), len(project.counters()), project.run().excluded) == (["1"], 40, 9)

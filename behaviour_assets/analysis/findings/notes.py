@@ -80,6 +80,7 @@ def instrumentation_notes(traffic: Traffic) -> Iterator[Note]:
                 each for each in traffic.behaviours if each.counter in _RESTS_ON[name] and gap >= _SPOILT_COVERAGE
             ]
             text = f"Instrumentation changed: {percent(now)} of {runs} have {words}, against {percent(before)} before"
+            text += " (a model may lack its `prices`)" * (name == "cost")
             yield Note(
                 "instrumentation",
                 text + "; the counters that need it are not compared" * bool(spoilt),
