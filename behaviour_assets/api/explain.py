@@ -9,6 +9,7 @@ from behaviour_assets.analysis.findings.calibration import Calibration, calibrat
 from behaviour_assets.analysis.findings.explanation import Explanation, explain
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.reader import Reader, Terms
+from behaviour_assets.api.side_by_side import side_by_side
 from behaviour_assets.api.work import Progress, no_progress
 from behaviour_assets.api.workspace import Workspace
 from behaviour_assets.model.errors import BehaviourError
@@ -34,7 +35,8 @@ class Explanations(Workspace):
         """False alarms and the smallest visible changes, on the release's reference, or on itself if it has none."""
         if splits is not None and splits < 1:
             raise BehaviourError(f"splits must be at least 1, not {splits}")
-        return calibrate(Reader(self).comparison(release, **terms), self.settings.findings, splits, progress)
+        comparison = Reader(self).comparison(release, **terms)
+        return calibrate(comparison, self.settings.findings, splits, progress, side_by_side)
 
 
 def explained_verdict(

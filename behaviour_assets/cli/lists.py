@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from behaviour_assets.cli.output import records, write
+from behaviour_assets.cli.output import plain_columns, write
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +17,16 @@ def print_json_list(frames: Iterable["pd.DataFrame"]) -> None:
     before = "["
     for frame in frames:
         for row in range(0, len(frame), _ROWS_AT_ONCE):
-            write(before + json.dumps(records(frame[row : row + _ROWS_AT_ONCE]), allow_nan=False)[1:-1])
-            before = ", "
+            write(before + _items(frame[row : row + _ROWS_AT_ONCE]))
+            before = ","
     write("[]\n" if before == "[" else "]\n")
+
+
+def _items(frame: "pd.DataFrame") -> str:
+    import msgspec
+
+    columns = plain_columns(frame)
+    rows = map(msgspec.defstruct("Row", columns, gc=False), *columns.values())
+    text = msgspec.json.encode(list(rows)).decode()
+    # Escaped like all our JSON, which then passes through any terminal and encoding.
+    return (text if text.isascii() else json.dumps(json.loads(text), separators=(",", ":")))[1:-1]

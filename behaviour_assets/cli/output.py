@@ -98,7 +98,12 @@ def print_json(document: Any) -> None:
 
 
 def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
-    """Rows for JSON: times in ISO 8601, and None for what is unknown."""
+    columns = plain_columns(frame)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def plain_columns(frame: "pd.DataFrame") -> dict[str, list[Any]]:
+    """Values for JSON: times in ISO 8601, and None for what is unknown."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -106,11 +111,11 @@ def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
         array = pa.array(column, from_pandas=True)
         if pa.types.is_timestamp(array.type):
             text = array.cast(pa.timestamp("us"), safe=False).cast(pa.string())
-            array = pc.replace_substring_regex(text, r"^(.*) ([^.]*)(?:\.000000|(\.\d+))$", r"\1T\2\3Z")
+            text = pc.replace_substring(pc.replace_substring(text, " ", "T"), ".000000", "")
+            array = pc.binary_join_element_wise(text, "Z", "")
         return list(array.to_pylist())
 
-    names = [str(name) for name in frame.columns]
-    return [dict(zip(names, row, strict=True)) for row in zip(*(values(frame[name]) for name in names), strict=True)]
+    return {str(name): values(column) for name, column in frame.items()}
 
 
 @contextmanager

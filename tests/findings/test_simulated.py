@@ -12,6 +12,7 @@ from behaviour_assets.analysis.findings.calibration import calibrate
 from behaviour_assets.analysis.findings.explanation import explain
 from behaviour_assets.analysis.samples import EMPTY_SAMPLE, Sample
 from behaviour_assets.analysis.verdicts import Verdict
+from behaviour_assets.api.side_by_side import side_by_side
 from behaviour_assets.api.work import no_progress
 from behaviour_assets.model.counters import Behaviour
 from behaviour_assets.model.settings.findings import FindingOptions
@@ -211,7 +212,7 @@ def test_odd_samples_give_plain_json_and_no_warning(seed):
 
 def test_calibration_names_a_rise_that_does_show_and_half_of_which_mostly_does_not():
     world = World(1000)
-    result = calibrate(pair(world), DEFAULTS, 10, no_progress)
+    result = calibrate(pair(world), DEFAULTS, 10, no_progress, side_by_side)
     assert (result.split_by, result.splits, result.finding_alarms) == ("hour", 10, 0)
     loops = next(sight for sight in result.sights if sight.counter == "has_loop")
 

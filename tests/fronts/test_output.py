@@ -1,6 +1,10 @@
+import json
+
+import pandas as pd
 import pytest
 
 from behaviour_assets.cli import output
+from behaviour_assets.cli.lists import print_json_list
 from tests.commands import behaviour
 from tests.traces import load, runs
 
@@ -23,3 +27,17 @@ def test_a_long_table_looks_as_rich_would_draw_it(capsys, monkeypatch, right):
 def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
     load(tmp_path, runs("2.0→", 1))
     assert r"2.0\u2192" in behaviour(tmp_path, "releases", PYTHONIOENCODING="latin-1").stdout
+
+
+@pytest.mark.parametrize("name", ["plain", "版本\x9b😀"])
+def test_a_json_list_is_ascii_and_exact(capsys, name):
+    times = pd.to_datetime(["2026-09-01T00:00:00.000000Z", "2026-09-01T00:00:00.000010Z", None])
+    frame = pd.DataFrame({"name": [name, '"\x1b', None], "at": times, "cost": [0.1 + 0.2, 1e-30, None]})
+    print_json_list([frame[:1], frame[:0], frame[1:]])
+    text = capsys.readouterr().out
+    assert text.isascii()
+    assert json.loads(text) == [
+        {"name": name, "at": "2026-09-01T00:00:00Z", "cost": 0.1 + 0.2},
+        {"name": '"\x1b', "at": "2026-09-01T00:00:00.000010Z", "cost": 1e-30},
+        {"name": None, "at": None, "cost": None},
+    ]

@@ -1,14 +1,15 @@
 """What the bands and findings can and cannot see in one release's own traces."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from behaviour_assets.analysis.arrays import NONE, Integers, Numbers, encode, integers
+from behaviour_assets.analysis.arrays import NONE, Flags, Integers, Numbers, encode, integers
 from behaviour_assets.analysis.bands import band_ratio, band_width, half_intervals
 from behaviour_assets.analysis.comparison import Comparison
 from behaviour_assets.analysis.findings.explanation import explain
@@ -27,6 +28,15 @@ _DRAWS = 9
 _CAUGHT = 0.8
 _RISES = np.geomspace(0.002, 20, 128)
 """What `_Planting` tries, from next to nothing to more than any real change."""
+
+Runner = Callable[[Iterable[tuple[int, Callable[[], Any]]]], list[Any]]
+"""Gives the results of jobs, each with its number of traces. It draws them in order, and may run them side by side."""
+
+
+class _Split(NamedTuple):
+    band_alarm: bool
+    finding_alarm: bool
+    tests: int
 
 
 class Sight(NamedTuple):
@@ -68,7 +78,11 @@ class Calibration:
 
 
 def calibrate(
-    comparison: Comparison, options: FindingOptions, splits: int | None, progress: Callable[[str, int, int], None]
+    comparison: Comparison,
+    options: FindingOptions,
+    splits: int | None,
+    progress: Callable[[str, int, int], None],
+    run: Runner,
 ) -> Calibration:
     """Uses the comparison's reference, or the release itself where it has none."""
     if comparison.reference is not None:
@@ -84,21 +98,26 @@ def calibrate(
     rng = np.random.default_rng(0)
     split_by, unit = _units(sample)
     wanted = splits or int(np.clip(4_000_000 // len(sample), 40, 100))
-    band_alarms, finding_alarms, tests = 0, 0, []
-    for done in range(wanted):
-        progress("Splitting", done, wanted)
-        chosen = rng.permutation(unit.max() + 1)[unit] % 2 == 0
-        halves = replace(
-            comparison, sample=Sample(sample.rows.filter(chosen)), reference_sample=Sample(sample.rows.filter(~chosen))
-        )
-        if (explanation := explain(halves, options, ())).compared:
-            band_alarms += Verdict.of(halves).status == "outside"
-            finding_alarms += bool(explanation.findings)
-            tests.append(explanation.tests)
-    if not tests:
+
+    def splitting() -> Iterator[tuple[int, Callable[[], _Split | None]]]:
+        for done in range(wanted):
+            progress("Splitting", done, wanted)
+            yield len(sample), partial(_split, comparison, options, rng.permutation(unit.max() + 1)[unit] % 2 == 0)
+
+    if not (compared := list(filter(None, run(splitting())))):
         raise too_few
-    sights = _sights(comparison, options, unit, split_by == "hour", max(tests), rng, progress)
-    return Calibration(comparison, split_by, len(tests), band_alarms, finding_alarms, sights)
+    band_alarms, finding_alarms, tests = zip(*compared, strict=True)
+    sights = _sights(comparison, options, unit, split_by == "hour", max(tests), rng, progress, run)
+    return Calibration(comparison, split_by, len(tests), sum(band_alarms), sum(finding_alarms), sights)
+
+
+def _split(comparison: Comparison, options: FindingOptions, chosen: Flags) -> _Split | None:
+    """None where a half is below the minimum."""
+    rows = comparison.sample.rows
+    halves = replace(comparison, sample=Sample(rows.filter(chosen)), reference_sample=Sample(rows.filter(~chosen)))
+    if not (explanation := explain(halves, options, ())).compared:
+        return None
+    return _Split(Verdict.of(halves).status == "outside", bool(explanation.findings), explanation.tests)
 
 
 def _units(sample: Sample) -> tuple[str, Integers]:
@@ -122,20 +141,25 @@ def _sights(
     tests: int,
     rng: np.random.Generator,
     progress: Callable[[str, int, int], None],
+    run: Runner,
 ) -> list[Sight]:
     """Plants ever larger rises in resamples of the full size."""
     sample, sensitivity = comparison.sample, comparison.view.sensitivity
     limits = Limits.of(sensitivity, options)
     judged = Verdict.of(replace(comparison, reference_sample=sample)).judged
-    least = np.zeros((_DRAWS, len(judged), 2))
-    for draw in range(_DRAWS):
-        progress("Planting changes", draw, _DRAWS)
-        earlier, later = _resampled_pair(sample, unit, by_hour, rng)
+
+    def planted(earlier: Sample, later: Sample, luck: Numbers) -> list[tuple[float, float]]:
         traffic = Traffic(earlier, later, options)
-        luck = rng.random(len(traffic.release))
-        for number, row in enumerate(judged):
-            trial = _Planting(traffic, row.behaviour, luck)
-            least[draw, number] = trial.least_for_bands(sensitivity), trial.least_for_findings(limits, tests)
+        trials = (_Planting(traffic, row.behaviour, luck) for row in judged)
+        return [(trial.least_for_bands(sensitivity), trial.least_for_findings(limits, tests)) for trial in trials]
+
+    def drawing() -> Iterator[tuple[int, Callable[[], list[tuple[float, float]]]]]:
+        for draw in range(_DRAWS):
+            progress("Planting changes", draw, _DRAWS)
+            earlier, later = _resampled_pair(sample, unit, by_hour, rng)
+            yield len(sample), partial(planted, earlier, later, rng.random(len(later)))
+
+    least = np.array(run(drawing())).reshape(_DRAWS, len(judged), 2)
     rises = np.quantile(least, _CAUGHT, axis=0, method="nearest").tolist()
     return [
         Sight(row.counter, row.key, row.mean or 0.0, *(rise if rise < np.inf else None for rise in pair))
