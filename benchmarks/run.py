@@ -20,6 +20,11 @@ def run(options: Namespace, traces: Path) -> Cost:
     return measure(BEHAVIOUR, "--home", fresh(options.scratch / "home"), "run", traces, cwd=options.scratch)
 
 
+def read_alone(options: Namespace, traces: Path) -> Cost:
+    """Stops once the spans are checked and stored: no counting, no later stage and no Dagster."""
+    return measure(sys.executable, "-c", TAKE_IN, fresh(options.scratch / "home"), traces, cwd=options.scratch)
+
+
 def against_baselines(options: Namespace, name: str, traces: Path, *, pandas: bool) -> None:
     def baseline(python: str, script: str) -> Cost:
         return measure(python, HERE / script, traces, fresh(options.scratch / "baseline"))
@@ -27,9 +32,15 @@ def against_baselines(options: Namespace, name: str, traces: Path, *, pandas: bo
     contenders = {"DuckDB": partial(baseline, options.duckdb_python, "duckdb_baseline.py")}
     if pandas:
         contenders["pandas"] = partial(baseline, sys.executable, "pandas_baseline.py")
-    costs = in_turn(options.rounds, contenders | {"ours": partial(run, options, traces)})
+    contenders |= {"reading alone": partial(read_alone, options, traces), "ours": partial(run, options, traces)}
+    costs = in_turn(options.rounds, contenders)
     ours = costs.pop("ours")
     report(name, ours, *(f"{peer} {cost}: {cost.seconds / ours.seconds:.2f}x" for peer, cost in costs.items()))
+
+
+def small(options: Namespace) -> None:
+    for name, traces in {"10 traces": 10, "30,000 spans": 3000}.items():
+        against_baselines(options, f"run, {name}", workload(options.data, traces=traces, files=8), pandas=True)
 
 
 def million(options: Namespace) -> None:
@@ -43,7 +54,8 @@ def million(options: Namespace) -> None:
 def ten_million(options: Namespace) -> None:
     traces = workload(options.data, traces=1_060_000, files=80)
     against_baselines(options, "run, 10 million spans", traces, pandas=False)
-    commands = ["--help", "verdict", "gate", "releases", "detections", "explain", f"run {traces}"]
+    commands = ["--help", "verdict", "gate", "releases", "detections", "explain", "counters --json", "calibrate"]
+    commands.append(f"run {traces}")
     timed = partial(measure, BEHAVIOUR, "--home", options.scratch / "home", cwd=options.scratch, statuses=(0, 1))
     for command, cost in in_turn(
         options.rounds, {text: partial(timed, *text.split(" ", 1)) for text in commands}
@@ -54,7 +66,7 @@ def ten_million(options: Namespace) -> None:
 def backfill(options: Namespace) -> None:
     traces, home = workload(options.data, traces=106_000, files=90, days=90, releases=30), options.scratch / "home"
     contenders = {
-        "reading alone": lambda: measure(sys.executable, "-c", TAKE_IN, fresh(home), traces, cwd=options.scratch),
+        "reading alone": partial(read_alone, options, traces),
         "run": partial(run, options, traces),
         "backfill": partial(measure, BEHAVIOUR, "--home", home, "backfill", cwd=options.scratch),
     }
@@ -63,7 +75,7 @@ def backfill(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {"million": million, "ten-million": ten_million, "backfill": backfill}
+    PARTS = {"small": small, "million": million, "ten-million": ten_million, "backfill": backfill}
     with arguments(__doc__, list(PARTS), "--duckdb-python") as given:
         for part in given.only:
             PARTS[part](given)
