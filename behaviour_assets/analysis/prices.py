@@ -12,6 +12,7 @@ from behaviour_assets.model.settings.counting import Price
 from behaviour_assets.model.times import MINUTE, to_datetime
 
 _PRICE_STEP = 30 * MINUTE  # listed prices change with the date, or on the half hour for off-peak rates
+_SELF_HOSTED = ("ollama", "vllm")
 
 
 class Tokens(NamedTuple):
@@ -60,6 +61,8 @@ def _listed_model(model: str, provider: str | None) -> Any:
     prefix, _, bare = model.rpartition("/")
     # Vercel names a provider with its API, as in `openai.chat`; gateways put it before the model's name.
     providers = [provider, (provider or "").partition(".")[0], prefix.partition("/")[0]]
+    if any(name.lower().startswith(_SELF_HOSTED) for name in filter(None, providers)):
+        return None  # the table would give the price of its maker's API
     for provider_id in [*filter(None, providers), None]:
         for name in (model, model.partition("/")[2], bare):
             with suppress(LookupError):

@@ -46,6 +46,14 @@ def test_what_has_no_price_is_empty_and_named():
     assert count(root(cost=0.0), call("a", tokens=(0, 0)), call("b", tokens=None))["cost"] is None
 
 
+@pytest.mark.parametrize("named", [{"provider": "Ollama"}, {"model": "ollama_chat/deepseek-r1"}, {"provider": "vllm"}])
+def test_a_self_hosted_model_does_not_get_its_maker_s_price(named):
+    local = call("a", **{"model": "deepseek-r1"} | named)
+    assert count(call("a", model="deepseek-r1"))["cost"] > 0
+    assert count(local)["cost"] is None
+    assert count(local, prices={"deepseek-r1": {"input": 0, "output": 0}})["cost"] == 0
+
+
 def test_own_prices_win_over_listed_ones():
     prices = {"GPT-4o": {"input": 1, "output": 10, "cache_read": 0.1}}
     cost = count(call("a", cache_read_tokens=400, cache_write_tokens=100), prices=prices)["cost"]
