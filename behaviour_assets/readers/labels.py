@@ -20,7 +20,8 @@ _CONTENT_WORDS = (
     "error exception traceback stacktrace reason reasoning explanation thought body preview statement"
 )
 _SECRET_WORDS = (
-    "password passwd secret token authorization cookie credential credentials (?:api|access|private|secret)[_-]?key"
+    "password passwd secret token authorization cookie credential credentials (?:api|access|private|secret)[_-]?key "
+    "passphrase jwt dsn auth[_-]?header connection[_-]?string (?:db|database)[_-]?ur[il]"
 )
 _LEFT_OUT_WORDS = "|".join(f"{_CONTENT_WORDS} {_SECRET_WORDS}".split())
 _IS_LEFT_OUT = re.compile(rf"(?:^|[^a-z])(?:{_LEFT_OUT_WORDS})(?:[._]\d+)?$")

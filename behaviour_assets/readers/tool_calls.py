@@ -12,7 +12,8 @@ from behaviour_assets.readers.limits import DIGEST_CHARACTERS
 from behaviour_assets.readers.values import Json, structure
 
 _ARGUMENT_KEYS = ("args", "arguments", "input", "tool_input", "tool_arguments", "parameters", "function", "tool_call")
-_CALL_ID_KEYS = frozenset({"tool_call_id", "toolCallId", "call_id", "callId", "tool_use_id"})
+_TOOL_CALL_ID_KEYS = frozenset({"tool_call_id", "toolCallId", "tool_use_id"})
+_CALL_ID_KEYS = frozenset({*_TOOL_CALL_ID_KEYS, "call_id", "callId"})
 _ENVELOPE_KEYS = frozenset({*_CALL_ID_KEYS, "id", "name", "toolName", "tool_name"})
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function", "function_call", "tool_call_with_context")
 _SOLE_WRAPPERS = ("input", "inputs", "tool_input", "tool_arguments", "kwargs", "tool_call")
@@ -82,9 +83,9 @@ def _unwrapped(value: Json, tool: str | None) -> Any:
     is_own = name == tool if name else is_call or has_id
     if inner and is_own and (is_call or value.keys() <= {inner, *_ENVELOPE_KEYS}):
         return value[inner]
-    if has_id or (is_call and "id" in value):
-        return {key: item for key, item in value.items() if key not in _CALL_ID_KEYS and not (is_call and key == "id")}
-    return value
+    # Outside an envelope `call_id` is an argument, as for a tool that looks up a phone call.
+    ids = {*_CALL_ID_KEYS, "id"} if is_call else _TOOL_CALL_ID_KEYS
+    return value if ids.isdisjoint(value) else {key: item for key, item in value.items() if key not in ids}
 
 
 def _is_blank(value: Any, redacted: Collection[str]) -> bool:

@@ -118,6 +118,7 @@ def test_metadata_keeps_short_scalars_and_no_content(row):
 
 def test_metadata_keeps_no_secret(row):
     secrets = ("access_token", "OPENAI_API_KEY", "apiKey", "Authorization", "db.password", "client-secret", "x-api-key")
+    secrets += ("jwt", "ssh_passphrase", "SENTRY_DSN", "DATABASE_URL", "db_uri", "connectionString", "auth_header")
     harmless = {"max_tokens": "5", "partition_key": "a", "secretary": "b"}
     assert json.loads(row({"metadata": json.dumps(dict.fromkeys(secrets, "s") | harmless)})["metadata"]) == harmless
 
@@ -135,6 +136,8 @@ def test_tags_as_a_database_writes_a_list(row, tags):
         lambda call: {"type": "tool_use", "id": call, "name": "search", "input": {"q": 1}},
         lambda call: {"toolCallId": call, "toolName": "search", "args": {"q": 1}},
         lambda call: {"q": 1, "tool_call_id": call},
+        lambda call: {"call_id": call, "name": "search", "arguments": '{"q": 1}'},
+        lambda call: {"type": "function_call", "call_id": call, "name": "search", "arguments": '{"q": 1}'},
         lambda call: {"input_str": "{'q': 1}", "metadata": {"step": call}, "inputs": {"q": 1}, "kwargs": {}},
         lambda call: {"args": [{"name": "search", "args": {"q": 1}, "id": call, "type": "tool_call"}], "kwargs": {}},
     ],
@@ -152,6 +155,8 @@ def test_an_id_around_the_arguments_hides_no_loop(row, wrap):
         ("x" * 1000 + "a", "x" * 1000 + "b", True),
         ("é" * 999 + "a", "é" * 999 + "b", False),
         ('{"id": 1}', '{"id": 2}', False),
+        ('{"call_id": "CA1"}', '{"call_id": "CA2"}', False),
+        ('{"input": {"callId": 1, "as": "text"}}', '{"input": {"callId": 2, "as": "text"}}', False),
         ('{"id": 1, "name": "ls", "args": []}', '{"id": 2, "name": "rm", "args": []}', False),
         ('{"type": "function", "name": "a", "input": 1}', '{"type": "function", "name": "b", "input": 1}', False),
     ],
