@@ -17,7 +17,7 @@ from behaviour_assets.api.workers import BYTES_PER_FILE, WORTH_A_WORKER, worker_
 from behaviour_assets.model.settings.reading import ReadingSettings
 from behaviour_assets.model.tables import load_checks
 from behaviour_assets.model.times import DAY
-from behaviour_assets.readers.contract import Batch, Piece, SourceFile
+from behaviour_assets.readers.contract import REVISION, Batch, Piece, SourceFile
 from behaviour_assets.store.parquet import DataFile, Folder
 from behaviour_assets.store.tables import SOURCE_FILES, STORED_INPUTS, STORED_SPANS, TRACE_PLACES
 
@@ -65,7 +65,7 @@ def take_in(work: Work, files: Sequence[SourceFile], *, label: str | None = None
 
 def _choose_reading(work: Work, label: str | None, *, reread: bool) -> None:
     """A new reading supersedes stored spans, so it begins only where they may have been read otherwise."""
-    manifest, settings = work.writer.manifest, reading_digest(work.settings)
+    manifest, settings = work.writer.manifest, f"{REVISION}:{reading_digest(work.settings)}"
     if reread and (label or manifest.reading_settings != {settings}):
         manifest.reading, manifest.reading_settings = manifest.reading + 1, set()
     manifest.reading_settings.add(settings)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+REVISION = 1
+"""Raise it when readers make something else of the same bytes, so that `--reread` replaces what they made before."""
 PASSED_OVER = "passed over: "
 """Begins the note on a file that is not data at all."""
 

@@ -20,7 +20,7 @@ class Manifest(msgspec.Struct):
     last_batch: int = 0
     reading: int = 0
     reading_settings: set[str] = set()
-    """Digests of the settings that files were read with since that reading began."""
+    """The readers' revisions, each with a digest of the settings, that files were read with in that reading."""
     assembled_batch: int = 0
     """The spans of batches up to this one are in `settled_traces`."""
     settings: dict[str, dict[str, Any]] = {}

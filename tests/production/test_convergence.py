@@ -12,6 +12,7 @@ from behaviour_assets.api.stages import traces as traces_stage
 from behaviour_assets.api.stages import verdicts
 from behaviour_assets.model.results import BAND_VERDICTS
 from behaviour_assets.model.times import DAY, HOUR, SECOND
+from behaviour_assets.readers import tool_calls
 from tests.production.tables import assert_same_tables, contents
 from tests.traces import LATER, T0, Clock, add, load, otlp_lines, run, runs, span, write_otlp
 
@@ -153,6 +154,16 @@ def test_a_reread_with_the_same_settings_leaves_repeats_merging(tmp_path):
     project.run(write_otlp(tmp_path / "other.jsonl", run("other", T0 + DAY)), reread=True)
     add(project, [span("t", "s")])
     assert project.counters("1")[["tool_errors", "duration"]].to_numpy().tolist() == [[1, 30]]
+
+
+def test_a_reread_after_an_upgrade_replaces_what_older_readers_made_of_a_file(tmp_path, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(intake, "REVISION", 0, raising=False)
+        older.setattr(tool_calls, "_is_blank", lambda *_: False)
+        project = load(tmp_path, run("a", tools=[{"tool": "x", "input": "__REDACTED__"}] * 3))
+    assert project.counters()["has_loop"].tolist() == [True]
+    project.run(tmp_path / "traces", reread=True)
+    assert project.counters()["has_loop"].isna().tolist() == [True]
 
 
 def test_a_trace_keeps_its_first_label_and_new_ones_wait_for_theirs(tmp_path):
