@@ -9,10 +9,13 @@ from behaviour_assets.model.cells import Release
 from behaviour_assets.model.times import END_OF_TIME
 
 
-def of_other_streams(reader: Reader, judged: Comparison) -> list[Release]:
-    """The newest release of each other stream that has a trace under the cut in the last week of traffic."""
+def current_releases(reader: Reader, judged: Comparison) -> list[Release]:
+    """The newest release of each stream that has a trace under the cut in the last week of traffic.
+
+    `judged` is of the newest of all, which comes first if it is among them, and stands alone if there is none.
+    """
     if not reader.settings.streams:
-        return []
+        return [judged.release]
     cut, until = judged.view.cut, judged.view.until
     # A trace that has not settled is a sign of life too.
     view = replace(judged.view, now=END_OF_TIME, since=None, until=min(until, reader.now))
@@ -22,5 +25,6 @@ def of_other_streams(reader: Reader, judged: Comparison) -> list[Release]:
         if (last := last_trace_start(cells, reader.stretches, view)) is not None
     }
     since = max(lasts.values(), default=0) - WINDOW
-    others = (stream for stream, last in lasts.items() if last >= since and stream != judged.release.stream)
-    return [reader.judged_release(None, stream, cut, until) for stream in others]
+    streams = [stream for stream, last in lasts.items() if last >= since]
+    streams.sort(key=lambda stream: stream != judged.release.stream)
+    return [reader.judged_release(None, stream, cut, until) for stream in streams] or [judged.release]

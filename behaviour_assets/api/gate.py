@@ -10,7 +10,7 @@ from behaviour_assets.analysis.comparison import Comparison, settled_in_view
 from behaviour_assets.analysis.gate import GateResult, Judgement, bands_check, control_check, findings_check
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.controls import evaluate_controls, keep_evaluations
-from behaviour_assets.api.current import of_other_streams
+from behaviour_assets.api.current import current_releases
 from behaviour_assets.api.explain import explanation_of
 from behaviour_assets.api.pipeline import refresh
 from behaviour_assets.api.reader import NothingToJudgeError, Reader, Terms
@@ -88,10 +88,11 @@ def _judge(
         # The release is not there, and the newest one's result would not be its own.
         evaluations = evaluate_controls(reader, None, [control for control in controls if not control.per_release])
         return GateResult([Judgement.of_nothing(None, str(error))], list(map(control_check, evaluations))), evaluations
-    others = of_other_streams(reader, first) if name is None and terms.get("stream") is None else []
-    comparisons = [first, *(reader.comparison(release, **terms) for release in others)]
-    judgements = [_judgement(reader, each, terms.get("against"), alone=not others) for each in comparisons]
-    evaluations = evaluate_controls(reader, [first.release, *others], controls, to_keep=True)
+    releases = current_releases(reader, first) if name is None and terms.get("stream") is None else [first.release]
+    comparisons = [first if each == first.release else reader.comparison(each, **terms) for each in releases]
+    alone = releases == [first.release]
+    judgements = [_judgement(reader, each, terms.get("against"), alone=alone) for each in comparisons]
+    evaluations = evaluate_controls(reader, releases, controls, to_keep=True)
     warnings = [warning for each in judgements if each.verdict for warning in each.verdict.warnings]
     if name not in (None, first.release.name):
         warnings.append(f"No release is named {name!r}, so the gate judges {first.release}, whose name begins so.")

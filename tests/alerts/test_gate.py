@@ -275,3 +275,27 @@ def test_a_control_per_release_gives_its_worst_stream(three_streams, cut, status
     project = reopened(three_streams, streams=["agent"], controls=[CONTROLS[3] | {"cut": cut}])
     assert project.controls()[["status", "stream"]].to_numpy().tolist() == [[status, stream]]
     assert project.gate().checks[-1].status == status
+
+
+@pytest.mark.parametrize(("start", "environment"), [(T0 + DAY, "prod"), (T0 + 9 * DAY + HOUR, "dev")])
+def test_a_stream_that_is_retired_or_outside_the_cut_is_not_judged_for_being_deployed_last(
+    tmp_path, start, environment
+):
+    spans = release("1.0", T0, agent="shop", environment="prod") + release(
+        "7", start, agent="trial", environment=environment
+    )
+    for day in (0, 9):
+        spans += release("2.0", DEPLOY + day * DAY, agent="shop", environment="prod")
+    control = CONTROLS[3] | {"cut": "environment:prod"}
+    project = load(tmp_path, spans, NOW + 9 * DAY, streams=["agent"], controls=[control])
+    result = project.gate(cut="environment:prod")
+    assert (result.exit_status, result.headline) == (0, "The gate passes release 2.0 [shop].")
+    assert project.gate(cut="environment:nowhere").exit_status == 3
+
+
+def test_a_control_per_release_leaves_out_a_retired_stream_that_was_deployed_last(tmp_path):
+    spans = release("1.0", T0, agent="shop") + release("7", T0 + DAY, agent="trial")
+    spans += release("1.0", T0 + 9 * DAY, agent="shop")
+    project = load(tmp_path, spans, NOW + 9 * DAY, streams=["agent"], controls=[CONTROLS[3]])
+    assert project.controls()[["status", "stream"]].to_numpy().tolist() == [["pass", "shop"]]
+    assert project.controls(NOW + 30 * DAY)[["status", "stream"]].to_numpy().tolist() == [["no_data", "trial"]]

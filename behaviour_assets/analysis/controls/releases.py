@@ -17,9 +17,10 @@ def recent_releases(history: History, now: int) -> list[Release]:
 
 
 def controlled_releases(history: History, now: int) -> list[Release]:
-    """The recent ones, and the newest of all however old it is."""
+    """The recent ones, led by the newest of all. With none, that one stands alone, however old it is."""
     newest = newest_release(history, until=now)
-    return list(dict.fromkeys([newest, *recent_releases(history, now)])) if newest else []
+    recent = sorted(recent_releases(history, now), key=lambda release: release != newest)
+    return recent or ([newest] if newest else [])
 
 
 def in_streams_of(cut: Cut, releases: list[Release], settings: Settings) -> list[Release]:
