@@ -120,3 +120,19 @@ def test_a_channel_for_a_state_that_never_pages_is_refused(hook, state):
 def test_a_control_with_an_unknown_channel_is_refused():
     with pytest.raises(ValueError, match=r"(?s)controls.0.channels.*no channel 'hook'"):
         Settings(controls=[ERRORS | {"channels": ["hook"]}])
+
+
+def test_a_rule_whose_measure_is_in_error_stops_the_heartbeat(tmp_path, hook):
+    project = load(tmp_path, release("1.0", T0, count=4, thread=lambda n: f"thread {n}"))
+    (tmp_path / "scores.csv").write_text(f"thread_id,name,value,time\nthread 0,stars,4,{iso(T0 + HOUR)}\n")
+    project.run(tmp_path / "scores.csv")
+    overdue = {"name": "overdue", "state": "scoring_overdue", "above": 0, "channels": ["hook"]}
+    for watched in (
+        {"alerts": [overdue | {"metric": "thread_state_count"}]},
+        {"controls": [overdue | {"model": "thread", "aggregation": "state_count"}]},
+    ):
+        done = reopened(project, channels={"hook": hook.channel}, heartbeat_url=hook.url, **watched).send_alerts()
+        [error], [reading] = done.errors, done.readings
+        assert error.startswith("the rule overdue could not be evaluated: the score 'stars' has a value of 4")
+        assert reading["state"] == "no_value"
+    assert not hook.requests

@@ -48,7 +48,7 @@ class Measures:
     def observe_threads(self, rule: ThreadRule, reader: Reader, followed: Collection[Release]) -> Iterator[Observation]:
         result = self._measure(rule.control, reader, None)
         if result.value is None:
-            yield Observation(_without_value(ALL_TRAFFIC, result))
+            yield _without_value(ALL_TRAFFIC, result)
             return
         amount = value_in_unit(result.value, result.unit, rule.threshold)
         text = f"{amount} of {counted(result.rows or 0, 'thread')} in the state {rule.state}"
@@ -60,7 +60,7 @@ class Measures:
     def _observe(self, control: Control, reader: Reader, release: Release | None) -> Observation:
         result, subject = self._measure(control, reader, release), release or ALL_TRAFFIC
         if result.status not in ("pass", "fail"):
-            return Observation(_without_value(subject, result))
+            return _without_value(subject, result)
         amount = (
             f"unknown ({result.reason})"
             if result.value is None
@@ -89,10 +89,10 @@ class Measures:
         return self._loaded[look].evaluate(control, release)
 
 
-def _without_value(subject: Release, result: ControlResult) -> Reading:
-    return Reading.without_value(
-        subject, ("error: " if result.status == "error" else "") + (result.reason or "no data")
-    )
+def _without_value(subject: Release, result: ControlResult) -> Observation:
+    if result.status == "error":
+        return Observation(Reading.without_value(subject, f"error: {result.reason}"), fault=result.reason)
+    return Observation(Reading.without_value(subject, result.reason or "no data"))
 
 
 def _evidence(control: Control, reader: Reader, result: ControlResult) -> Evidence:

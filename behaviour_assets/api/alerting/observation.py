@@ -20,3 +20,5 @@ class Observation(NamedTuple):
     """Gathered only for a message, since most readings lead to none."""
     is_listed: bool = True
     """False for a release that the rule has moved on from, and follows only until its incident ends."""
+    fault: str | None = None
+    """Why the rule could not be evaluated. Unlike a lack of data, that fails the round."""

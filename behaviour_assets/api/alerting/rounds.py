@@ -96,8 +96,10 @@ def run_round(
 def _evaluate(
     watch: Watch, reader: Callable[[], Reader], incidents: Mapping[Release, Incident], state: AlertState, result: Round
 ) -> None:
+    cause = None
     try:
         for observation, change in watch.changes(reader(), incidents):
+            cause = cause or observation.fault
             if observation.is_listed:
                 result.readings.append(watch.facts(observation.reading))
             if change:
@@ -107,8 +109,9 @@ def _evaluate(
     except Exception as error:  # one broken rule must silence neither the others nor the outbox
         _log.debug("The rule %s failed", watch.id.name, exc_info=True)
         cause = str(error) if isinstance(error, BehaviourError) else f"{type(error).__name__}: {error}"
-        result.errors.append(f"the rule {watch.id.name} could not be evaluated: {cause}")
         result.readings.append(watch.facts(Reading.without_value(ALL_TRAFFIC, f"error: {cause}")))
+    if cause:
+        result.errors.append(f"the rule {watch.id.name} could not be evaluated: {cause}")
 
 
 def _message(watch: Watch, observation: Observation, change: Change, now: int) -> Message:
