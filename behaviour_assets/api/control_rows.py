@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from behaviour_assets.analysis.arrays import among, flags, integers
+from behaviour_assets.analysis.arrays import Flags, among, integers
 from behaviour_assets.analysis.controls import models
 from behaviour_assets.analysis.controls.evaluation import evaluate
 from behaviour_assets.analysis.rows import Rows, columns_read, stored_columns
@@ -17,7 +18,7 @@ from behaviour_assets.analysis.spans import LABELS, Spans
 from behaviour_assets.analysis.threads.evidence import TRACE_COLUMNS, kept
 from behaviour_assets.api.scores import REVIEW_PREFIX, stored_scores
 from behaviour_assets.api.stored_history import StoredHistory
-from behaviour_assets.api.thread_evidence import Audit, Audited, Evidence, thread_ids_between, with_ends_at, with_ids
+from behaviour_assets.api.thread_evidence import Audit, Evidence, thread_ids_between, with_ends_at, with_ids
 from behaviour_assets.api.trace_lookup import TRACE_FIELDS, traces_between, traces_named, with_traces_of_spans
 from behaviour_assets.api.trace_spans import Places, TraceGroup
 from behaviour_assets.api.workers import worker_count
@@ -27,12 +28,14 @@ from behaviour_assets.model.controls import ControlResult
 from behaviour_assets.model.inputs import SPANS
 from behaviour_assets.model.settings.controls import Control
 from behaviour_assets.model.settings.threads import ThreadPolicy
+from behaviour_assets.model.threads import STATES
 from behaviour_assets.model.times import DAY
 from behaviour_assets.store.tables import STORED_SPANS
 
 Loaded = TypeVar("Loaded")
 
 _PRODUCTION = pc.field("included") & ~pc.field("experiment")
+_DECIDED_BY_RECEIPTS = ("outcome_unverified", "verified")
 _OF_EVERY_TRACE = ("trace_id", "start", "stream", "release", "included", "experiment")
 _OF_EVERY_SPAN = ("trace_id", "span_id", "start", "end", "kind", "error", "error_type", "reading", "batch")
 _OF_USAGE = (
@@ -141,13 +144,21 @@ class ControlRows:
         in_window = threads.dated >= since
         audited, in_state = np.zeros((2, len(threads)), bool)
         for policy in self._evidence.audit.policies(control.policy):
-            found = self._audit(policy)
-            audited |= found.covered
-            in_state |= found.covered & flags(pc.equal(found.rows["state"], control.state))
+            covered, states = self._audit(policy, control.state)
+            audited |= covered
+            in_state |= covered & (states == STATES.index(str(control.state)))
         return models.StateRows(threads, audited & in_window, in_state)
 
-    def _audit(self, policy: ThreadPolicy) -> Audited:
-        return self._once(policy, lambda: self._evidence.under(policy))
+    def _audit(self, policy: ThreadPolicy, state: str | None) -> tuple[Flags, NDArray[np.int8]]:
+        """The threads that it covers and their places in `STATES`, which is little to keep for each of many scores."""
+        if state not in _DECIDED_BY_RECEIPTS:  # asking may take a minute, and the alert sensor looks twice in one
+            policy = policy.model_copy(update={"receipt_function": None})
+
+        def load() -> tuple[Flags, NDArray[np.int8]]:
+            found = self._evidence.under(policy)
+            return found.covered, np.asarray(pc.index_in(found.rows["state"], pa.array(STATES)), np.int8)
+
+        return self._once(policy, load)
 
     @cached_property
     def _evidence(self) -> Evidence:

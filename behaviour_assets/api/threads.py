@@ -1,6 +1,7 @@
 """The thread score audit."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.threads import AUDITED_THREADS, STATES, THREAD_AUDIT
 from behaviour_assets.model.times import Moment
 
+_ROWS_AT_ONCE = 250_000
 _TIMES = ("changes_at", "dated", "last_turn", "last_activity", "score_time", "receipt_time")
 _ORDER = [("dated", "descending"), *((name, "ascending") for name in ("project", "thread_id", "policy"))]
 
@@ -42,7 +44,7 @@ class Threads(Workspace):
         policy: str | None = None,
     ) -> pd.DataFrame:
         """One row per thread and policy, the latest turn first. `policy` is the name of a score."""
-        return _in_order(pa.concat_tables(_audited(Reader(self, at), state, cut, policy)))
+        return _in_order(pa.concat_tables(chain.from_iterable(_audited(Reader(self, at), state, cut, policy))))
 
     def threads_in_parts(
         self,
@@ -53,7 +55,7 @@ class Threads(Workspace):
         policy: str | None = None,
     ) -> Iterator[pd.DataFrame]:
         """As `threads`, for more than fit in memory. Each part is in order by itself."""
-        return map(_in_order, _audited(Reader(self, at), state, cut, policy))
+        return map(_in_order, map(pa.concat_tables, _audited(Reader(self, at), state, cut, policy)))
 
     def thread_history(self, thread_id: str) -> pd.DataFrame:
         """The records that runs have kept of the threads with this id, oldest first."""
@@ -76,7 +78,7 @@ def summarise_threads(
             places.append(own[np.asarray(pc.sort_indices(keys.take(own).combine_chunks(), _ORDER))[:most]])
         return count_states(rows), rows.take(np.concatenate(places))
 
-    counts, latest = zip(*map(summary, _audited(reader, state, cut, policy)), strict=True)
+    counts, latest = zip(*map(summary, chain.from_iterable(_audited(reader, state, cut, policy))), strict=True)
     return ThreadSummary(pd.concat(counts), _in_order(pa.concat_tables(latest)))
 
 
@@ -92,17 +94,21 @@ def check_state(state: str | None) -> None:
         raise BehaviourError(f"there is no state {state!r}; the states are {', '.join(STATES)}")
 
 
-def _audited(reader: Reader, state: str | None, cut: str | Cut | None, policy: str | None) -> Iterator[pa.Table]:
-    """Rows of `AUDITED_THREADS`, in one part or more."""
+def _audited(
+    reader: Reader, state: str | None, cut: str | Cut | None, policy: str | None
+) -> Iterator[Iterator[pa.Table]]:
+    """Rows of `AUDITED_THREADS`: for each part of the threads, those of a few policies at a time."""
     check_state(state)
     audit = Audit(reader.workspace, reader.snapshot, reader.now, [terms := Cut.parse(cut)])
     policies = audit.policies(policy)
 
-    def rows_of(evidence: Evidence) -> pa.Table:
+    def rows_of(evidence: Evidence) -> Iterator[pa.Table]:
         wanted = evidence.threads.matching(terms, or_unseen=False)
-        audits = (evidence.under(policy, wanted) for policy in policies)
-        rows = pa.concat_tables(kept(audited.rows, audited.covered) for audited in audits)
-        return rows.filter(pc.equal(rows["state"], state)) if state else rows
+        step = max(1, _ROWS_AT_ONCE // max(1, len(wanted)))
+        for first in range(0, len(policies), step):
+            audits = (evidence.under(policy, wanted) for policy in policies[first : first + step])
+            rows = pa.concat_tables(kept(audited.rows, audited.covered) for audited in audits)
+            yield rows.filter(pc.equal(rows["state"], state)) if state else rows
 
     return map(rows_of, audit.parts())
 

@@ -269,3 +269,17 @@ def test_spans_that_begin_after_the_look_are_no_activity_yet(tmp_path):
     assert project.controls(START + HOUR)["value"].tolist() == [1]
     assert states(project, at=AT)["paused"] == "score_stale"
     assert project.controls(AT)["status"].tolist() == ["no_data"]
+
+
+def test_the_destination_is_asked_only_for_the_states_that_its_answer_decides(tmp_path):
+    project = project_with(tmp_path, [turn("scored"), turn("unscored")], [score("scored")])
+
+    def count(state):
+        control = {"name": "n", "model": "thread", "aggregation": "state_count", "state": state, "above": 0}
+        policy = POLICY | {"receipt_function": f"{__name__}:ticket_is_updated"}
+        return with_settings(project, threads=policy, controls=[control]).controls()["value"].item()
+
+    ASKED.clear()
+    assert (count("scoring_overdue"), ASKED) == (1, [])
+    assert (count("verified"), count("outcome_unverified")) == (1, 0)
+    ASKED.clear()

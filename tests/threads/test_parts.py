@@ -4,15 +4,17 @@ import random
 from collections import Counter
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from behaviour_assets import BehaviourError
-from behaviour_assets.api import thread_parts
+from behaviour_assets import BehaviourError, Project
+from behaviour_assets.api import thread_evidence, thread_parts
+from behaviour_assets.api import threads as threads_api
 from behaviour_assets.api.reader import Reader
 from behaviour_assets.api.threads import summarise_threads
 from behaviour_assets.model.threads import STATES
 from behaviour_assets.model.times import MINUTE
-from tests.controls.plain import AT, project_with
+from tests.controls.plain import AT, project_with, with_settings
 from tests.threads.test_audit import POLICY, receipt, records, score, turn
 
 
@@ -71,3 +73,22 @@ def test_a_score_off_the_scale_is_refused_before_any_part_is_given(in_parts, tmp
     project = project_with(tmp_path, turns, [score("thread 000", 1), score("thread 099", 4)])
     with pytest.raises(BehaviourError, match="value of 4"):
         next(project.threads_in_parts())
+
+
+@pytest.mark.parametrize("look", [lambda project: summarise_threads(Reader(project), 3), Project.controls])
+def test_memory_does_not_grow_with_threads_times_score_names(tmp_path, monkeypatch, look):
+    threads = [f"thread {number}" for number in range(2000)]
+    scores = [score(thread, name=f"score of {thread}") for thread in threads[:50]]
+    control = {"name": "n", "model": "thread", "aggregation": "state_count", "state": "verified", "below": 1}
+    project = with_settings(project_with(tmp_path, list(map(turn, threads)), scores), controls=[control])
+    held, audit = [], thread_evidence.audit
+
+    def measured(*arguments):
+        held.append((pa.total_allocated_bytes(), (rows := audit(*arguments))["next_step"].nbytes))
+        return rows
+
+    monkeypatch.setattr(thread_evidence, "audit", measured)
+    monkeypatch.setattr(threads_api, "_ROWS_AT_ONCE", 4000)
+    look(project)
+    assert len(held) == 50
+    assert held[-1][0] - held[5][0] < 20 * held[0][1]
