@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from behaviour_assets.analysis.arrays import integers
 from behaviour_assets.analysis.comparison import HORIZON, View, count_settled, draw_sample, settled_in_view
 from behaviour_assets.analysis.history import History, Loader
+from behaviour_assets.analysis.samples import Sample
 from behaviour_assets.model.cells import Cell, Release
 from behaviour_assets.model.results import COUNTER_TABLE
 from behaviour_assets.model.times import DAY, END_OF_TIME, MINUTE
@@ -16,6 +19,8 @@ _HANDOVER = 10 * MINUTE
 _TRACES_FOR_A_SHARE = 50
 _MISSED_TURNS = 10
 """A release that still serves misses this many of its turns in a row about once in 20,000 times."""
+_STRAGGLERS = _TRACES_FOR_A_SHARE // _MISSED_TURNS
+"""After this many, a trickle has lowered the release's share so far that its gaps no longer count as an end."""
 
 
 def releases_in_window(history: History, stream: str, view: View) -> Iterator[Release]:
@@ -38,10 +43,24 @@ def is_out_of_service(history: History, release: Release, view: View, idle: int,
     service between two of its traces. Only the traces' own times count, so files that arrive late change nothing.
     A release that has a successor is expected to stop, and needs less time, but only once the successor can be judged.
     """
-    idle, fewest = (min(idle, _HANDOVER), view.sensitivity.minimum) if has_successor else (idle, 0)
     view = replace(view, since=None, cut=view.cut.without("release"))
-    # A trace that has not settled is a sign of life too.
-    own = draw_sample(history, release, replace(view, now=END_OF_TIME, cap=_TRACES_FOR_A_SHARE))
+    if has_successor:
+        return _has_stopped(history, release, view, min(idle, _HANDOVER), view.sensitivity.minimum)
+    if _has_stopped(history, release, view, idle):
+        return True
+    # Else each straggler after a rollback would open an incident of its own.
+    starts = integers(_latest(history, release, view).rows["start"], 0)[-_STRAGGLERS - 1 :]
+    returns = starts[1:][np.diff(starts) > idle].tolist()
+    return any(_has_stopped(history, release, replace(view, until=start), idle) for start in returns)
+
+
+def _latest(history: History, release: Release, view: View) -> Sample:
+    """A trace that has not settled is a sign of life too."""
+    return draw_sample(history, release, replace(view, now=END_OF_TIME, cap=_TRACES_FOR_A_SHARE))
+
+
+def _has_stopped(history: History, release: Release, view: View, idle: int, fewest: int = 0) -> bool:
+    own = _latest(history, release, view)
     if own.last_start is None:
         return True
     first, stopped = own.rows["start"][0].as_py(), own.last_start + 1

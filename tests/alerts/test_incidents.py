@@ -149,3 +149,12 @@ def test_a_release_whose_traces_have_not_settled_is_in_service(breached, hook):
     control = {"name": "errors", "model": "trace", "aggregation": "error_rate", "above": 5, "per_release": True}
     reopened(breached, channels={"hook": hook.channel}, controls=[control | {"channels": ["hook"]}]).send_alerts()
     assert hook.events == [("firing", "3.0")]
+
+
+def test_stragglers_after_a_rollback_page_no_one_but_a_return_does(breached, tick):
+    assert tick() == [("firing", "2.0")]
+    stragglers = release("2.0", NOW + 2 * HOUR, calls=8, count=3, every=2 * HOUR)
+    add(breached, release("1.0", NOW, count=480) + stragglers + release("2.0", NOW + 7 * HOUR, calls=8, count=10))
+    assert tick(NOW + 90 * MINUTE) == [("resolved", "2.0")]
+    assert [event for hours in (2, 4, 6) for event in tick(NOW + hours * HOUR + 10 * MINUTE)] == []
+    assert tick(NOW + 7 * HOUR + 10 * MINUTE) == [("firing", "2.0")]
