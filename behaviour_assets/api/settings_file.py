@@ -10,11 +10,13 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from behaviour_assets.model.errors import BehaviourError
+from behaviour_assets.model.settings.alerts import without_address
 
 Model = TypeVar("Model", bound=BaseModel)
 Place = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_MISSPELLED_VARIABLE = re.compile(r"\$\{(?!\w+\}).*\}")
 _CAUSES = {
     "extra_forbidden": "unknown key",
     "missing": "is required",
@@ -74,7 +76,7 @@ class _Document:
             return [self.plain(item, (*place, number)) for number, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
-        if node.value.startswith("${") and node.value.endswith("}") and not _VARIABLE.match(node.value):
+        if _MISSPELLED_VARIABLE.search(node.value):
             raise self._error(place, "a variable is written ${NAME}, in letters, digits and underscores")
         if unset := [name for name in _VARIABLE.findall(node.value) if name not in os.environ]:
             raise self._error(place, f"the environment variable {unset[0]} is not set")
@@ -116,5 +118,6 @@ class _Document:
         known: Place = ()
         for step in place:  # a field may wrap one value in a list, which adds a step that the file does not have
             known = (*known, step) if (*known, step) in self._lines else known
+        place = tuple(without_address(step) if isinstance(step, str) else step for step in place)
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
         return BehaviourError(f"{self._path}, line {self._lines.get(known, 1)}: {name + ': ' if name else ''}{cause}")

@@ -60,6 +60,7 @@ def test_paths_are_relative_to_the_file(read, tmp_path):
         ("alerts: [{name: a, behaviours: steps, has_loop}]", "has_loop: unknown key"),
         ("\nthreads: {score: a, threshold:0.9}", "line 2: .*threshold:...: unknown key; a colon needs a space"),
         ("channels: {a: {url: 'http://h', secret: '${HOOK-SECRET}'}}", "secret: a variable is written"),
+        ("channels: {a: 'http://h/${TOKEN:-none}'}", "channels.a: a variable is written"),
         ("channels: {a: {url: ${URL}}}", "needs quotes"),
         ("controls: {name: a}", "controls: must be a list"),
         ("sources:\n\t- a", "line 2: not valid YAML"),
@@ -79,6 +80,8 @@ def test_a_mistake_is_refused_with_its_place(read, text, message):
         "database: mysql://user:SECRET@host",
         'database: "postgresql://user:SECRET@host',
         "channels: {a: {url:https://host/SECRET}}",
+        "channels: {https://host/SECRET}",
+        "alerts: [{name: a, channels: 'slack://SECRET'}]",
     ],
 )
 def test_a_refusal_never_shows_a_secret(read, text):

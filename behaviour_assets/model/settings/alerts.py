@@ -79,6 +79,11 @@ class Channel(Section):
         return self
 
 
+def without_address(name: str) -> str:
+    """For errors: a URL that was put in place of a channel's name is a secret all the same."""
+    return re.sub(r"://.*", "://...", name, flags=re.DOTALL)
+
+
 def named_behaviours(text: str) -> list[Behaviour]:
     """`ID`, `ID:KEY`, or `tool:NAME` for both counters of a tool."""
     if text.startswith("tool:") and (tool := text.removeprefix("tool:")):
@@ -261,9 +266,10 @@ class AlertSettings(Section):
             for number, entry in enumerate(getattr(self, section, ())):
                 if unknown := [name for name in entry.channels or () if name not in self.channels]:
                     known = ", ".join(self.channels) or "none"
-                    cause = {"error": f"there is no channel {unknown[0]!r}; `channels` defines: {known}"}
+                    shown = without_address(unknown[0])
+                    cause = {"error": f"there is no channel {shown!r}; `channels` defines: {known}"}
                     place = (section, number, "channels")  # a plain ValueError would lose the place
                     raise ValidationError.from_exception_data(
-                        "Settings", [{"type": "value_error", "loc": place, "input": unknown[0], "ctx": cause}]
+                        "Settings", [{"type": "value_error", "loc": place, "input": shown, "ctx": cause}]
                     )
         return self
