@@ -23,17 +23,22 @@ _OBSERVATION = (
     "level|parent_observation_id|usage_details|cost_details|status_message|provided_model_name|total_cost|latency|"
     "session_id|user_id|release|version|model_parameters"
 )
-_PLAIN = (
+# No platform's record has all the columns of one of these, whatever further columns a table shares with it.
+_SURELY_PLAIN = (
     Format("spans", plain.read_spans, "trace_id span_id start end"),
     Format("scores", plain.read_scores, "name value time trace_id|thread_id|test_run_id"),
     Format("destination receipts", plain.read_receipts, "thread_id time ok"),
     Format("sampling decisions", plain.read_sampling_decisions, "thread_id selected"),
-    Format("expected turns", plain.read_expected_turns, "thread_id trace_id !span_id !value !start !start_time !score"),
 )
+_EXPECTED_TURNS = Format(
+    "expected turns", plain.read_expected_turns, "thread_id trace_id !span_id !value !start !start_time !score"
+)
+_PLAIN = (*_SURELY_PLAIN, _EXPECTED_TURNS)
 # The first that fits is taken.
 FORMATS = (
     Format("OTLP", otlp_variants.read_requests, "resource_spans|batches"),
     Format("OTLP spans", otlp_variants.read_spans, "trace_id span_id start_time_unix_nano"),
+    *_SURELY_PLAIN,
     Format("OTLP logs", otlp_variants.read_logs, "resource_logs"),
     Format("console logs", otlp_variants.read_log_records, "body severity_number severity_text attributes"),
     Format("MLflow traces", mlflow.read_traces, "info data"),
@@ -66,7 +71,7 @@ FORMATS = (
     Format(
         "Langfuse traces", langfuse.read_traces, "id timestamp observations|release|session_id|user_id|tags !trace_id"
     ),
-    *_PLAIN,
+    _EXPECTED_TURNS,
 )
 _SIGNS_OF_DATA = frozenset({"traceid", "spanid", "threadid", "testrunid", "spans", "runtype"})
 

@@ -223,3 +223,21 @@ def test_a_data_frame_saved_by_columns_is_told_how_to_save(reading):
     frame = pd.DataFrame({"trace_id": "t", "span_id": ["a", "b"], "start": ISO_START, "end": LATER})
     assert reading(frame.to_json()).causes == [(1, 'a data frame was saved by columns; give to_json orient="records"')]
     assert len(reading(frame.to_json(orient="records")).spans) == 2
+
+
+@pytest.mark.parametrize(
+    ("table", "header", "cells"),
+    [
+        ("receipts", "id,thread_id,time,ok,status", f"1,th,{ISO_START},true,200"),
+        ("sampling_decisions", "id,thread_id,selected,user_id,timestamp", f"1,th,true,u,{ISO_START}"),
+        ("scores", "thread_id,name,value,time,run_id,key", f"th,coherence,1,{ISO_START},r,k"),
+        ("spans", "id,trace_id,span_id,start,end,thread_id,run_type", f"1,t,s,{ISO_START},{LATER},th,batch"),
+    ],
+)
+def test_further_columns_do_not_make_a_table_a_platform_s_export(reading, table, header, cells):
+    found = reading(f"{header}\n{cells}\n", "table.csv")
+    assert ([row["thread_id"] for row in found.tables[table]], list(found.tables), found.causes) == (
+        ["th"],
+        [table],
+        [],
+    )
