@@ -142,11 +142,15 @@ class ControlRows:
     def _states(self, control: Control, since: int) -> Rows:
         threads = self._evidence.threads
         in_window = threads.dated >= since
-        audited, in_state = np.zeros((2, len(threads)), bool)
+        audited, in_state, in_another = np.zeros((3, len(threads)), bool)
         for policy in self._evidence.audit.policies(control.policy):
             covered, states = self._audit(policy, control.state)
             audited |= covered
-            in_state |= covered & (states == STATES.index(str(control.state)))
+            matches = states == STATES.index(str(control.state))
+            in_state |= covered & matches
+            in_another |= covered & ~matches
+        if control.state == "verified":  # one good score must not hide a poor or a missing one
+            in_state &= ~in_another
         return models.StateRows(threads, audited & in_window, in_state)
 
     def _audit(self, policy: ThreadPolicy, state: str | None) -> tuple[Flags, NDArray[np.int8]]:

@@ -283,3 +283,18 @@ def test_the_destination_is_asked_only_for_the_states_that_its_answer_decides(tm
     assert (count("scoring_overdue"), ASKED) == (1, [])
     assert (count("verified"), count("outcome_unverified")) == (1, 0)
     ASKED.clear()
+
+
+def test_a_control_counts_a_thread_as_verified_only_under_all_its_policies(tmp_path):
+    threads = ["sound", "unsafe", "unscored", "exempt"]
+    safety = [score("sound", name="safety"), score("unsafe", 0.1, name="safety")]
+    share = {"model": "thread", "aggregation": "state_share", "state": "verified", "below": 90}
+    project = project_with(
+        tmp_path,
+        list(map(turn, threads)),
+        [*map(score, threads), *safety],
+        list(map(receipt, threads)),
+        threads=[POLICY, {"score": "safety", "cut": "-thread:exempt"}],
+        controls=[share | {"name": "all"}, share | {"name": "one", "policy": "coherence"}],
+    )
+    assert project.controls()[["status", "value"]].to_numpy().tolist() == [["fail", 50], ["pass", 100]]

@@ -26,7 +26,7 @@ class Control(Section):
     """For `unique_metadata_values`."""
     state: State | None = None
     policy: Name | None = None
-    """With `state`: the score whose audit is watched. By default, a thread is in a state if it is under any policy."""
+    """With `state`: the score whose audit is watched. By default any one decides, but `verified` takes them all."""
     above: float | None = None
     below: float | None = None
     cut: str = ""
