@@ -2,7 +2,6 @@
 
 import gc
 import re
-import time
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -11,7 +10,6 @@ import pyarrow as pa
 from behaviour_assets.model.errors import BehaviourError
 from behaviour_assets.model.locations import is_remote
 from behaviour_assets.model.settings.reading import ReadingSettings
-from behaviour_assets.model.times import HOUR
 from behaviour_assets.readers import limits
 from behaviour_assets.readers.containers import read_stream
 from behaviour_assets.readers.contract import Batch, Piece, SourceFile
@@ -27,8 +25,6 @@ _BETWEEN_DOCUMENTS = re.compile(rb"\}\r?\n(?=\{)")
 _ENDS_DOCUMENT = re.compile(rb"\}\s*\Z")
 _STARTS_DOCUMENT = re.compile(rb"\s*(?:\{|\Z)")
 _NEAR = 64
-_LIVE_FOR = HOUR
-"""A local file that has not changed for this long is no longer taken to be being written."""
 
 
 def plan(file: SourceFile, offset: int = 0) -> list[Piece]:
@@ -99,14 +95,10 @@ def _read_piece(origin: Origin, opening: Opening, intake: Intake) -> Iterator[in
                 origin.piece = origin.piece._replace(start=0)
             source.seek(origin.piece.start)
             size, remote = origin.piece.stop - origin.piece.start, is_remote(origin.piece.file.url)
-            live = not remote and time.time_ns() - origin.piece.file.modified < _LIVE_FOR
-            stream = Stream(source, size, codec_of(head), remote=remote, live=live)
+            stream = Stream(source, size, codec_of(head), remote=remote)
             yield from read_stream(stream, source, origin, intake)
             if stream.damage:
                 raise UnreadableError(stream.damage)
-            if stream.is_unfinished:
-                intake.leave_unfinished(origin, 0)
-                intake.note(origin, "its end is half-written, and will be read once it is whole")
     except UnreadableError as error:
         intake.reject((origin, None), str(error))
     except _CANNOT_READ as error:

@@ -71,7 +71,7 @@ def read_json(stream: Stream, origin: Origin, intake: Intake, message: int | Non
         elif isinstance(document, Fault):
             file.add_fault(document, place)
         elif not stream.damage:
-            file.leave(document, place, can_grow=(stream.codec is None or stream.is_unfinished) and message is None)
+            file.leave(document, place, can_grow=stream.codec is None and message is None)
         yield size
     file.finish()
 

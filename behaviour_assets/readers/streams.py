@@ -14,7 +14,7 @@ from behaviour_assets.readers.contract import SourceFile
 from behaviour_assets.readers.limits import UnreadableError
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
-_DECOMPRESSED_AT_ONCE = 64 * 1024
+_DECOMPRESSED_AT_ONCE = 64 * 1024  # what a damaged end can take with it
 _FETCHED_AT_ONCE = 4 * limits.MEGABYTE
 _FETCHED_AHEAD = 16
 
@@ -61,16 +61,11 @@ def count_lines(url: str, stop: int) -> int:
 class Stream:
     """Reads `size` bytes from where the file stands. `head` is the start of what `read` will give."""
 
-    def __init__(
-        self, file: pa.NativeFile, size: int, codec: str | None = None, *, remote: bool = False, live: bool = False
-    ) -> None:
+    def __init__(self, file: pa.NativeFile, size: int, codec: str | None = None, *, remote: bool = False) -> None:
         self.codec = codec
         self.damage: str | None = None
         """Why the stream ended early, if it did. What came before is good."""
-        self.is_unfinished = False
-        """The compressed data of a `live` file, which may still be being written, stops short. That is no damage."""
         self.given = self._asked = 0
-        self._live = live
         self._file = file
         self._size = size
         # Each read from an object store is a request, so they had better be few.
@@ -104,14 +99,9 @@ class Stream:
     def _decompress(self, size: int) -> bytes:
         blocks = []
         try:
-            while size and not self.damage and not self.is_unfinished:
-                block = bytearray(min(size, _DECOMPRESSED_AT_ONCE))
-                if not (count := self._source.readinto(block)):
-                    break
-                blocks.append(memoryview(block)[:count])
-                size -= count
-        except (OSError, pa.ArrowException) as error:
-            blocks.append(memoryview(block.rstrip(b"\0")))  # Arrow does not say how far it filled the block
-            self.is_unfinished = self._live and "Truncated" in str(error)
-            self.damage = None if self.is_unfinished else f"the {self.codec} data is damaged or cut short"
+            while size and not self.damage and (block := self._source.read(min(size, _DECOMPRESSED_AT_ONCE))):
+                blocks.append(block)
+                size -= len(block)
+        except (OSError, pa.ArrowException):
+            self.damage = f"the {self.codec} data is damaged or cut short"
         return b"".join(blocks)

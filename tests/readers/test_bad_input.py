@@ -1,14 +1,11 @@
 import gzip
 import json
 import random
-import time
 import tracemalloc
 
-import pyarrow as pa
 import pytest
 
 from behaviour_assets.model.settings.reading import ReadingSettings
-from behaviour_assets.model.times import DAY
 from behaviour_assets.readers import limits
 from behaviour_assets.readers.contract import SourceFile
 from behaviour_assets.readers.files import plan, read
@@ -114,25 +111,6 @@ def test_a_cut_gzip_keeps_what_came_before(reading):
     found = reading(data[:-100], "a.jsonl.gz")
     assert len(found.spans) > 1000
     assert found.causes == [(None, "the gzip data is damaged or cut short")]
-
-
-@pytest.mark.parametrize("codec", ["gzip", "zstd"])
-def test_a_compressed_file_that_is_being_written_waits_as_a_plain_one_does(tmp_path, codec):
-    path = tmp_path / "traces.jsonl.z"
-
-    def stored(age=0):
-        (batch,) = read(plan(SourceFile(str(path), path.stat().st_size, time.time_ns() - age)), ReadingSettings())
-        return len(batch.tables["spans"]), [reject.cause for reject in batch.rejects], list(batch.notes.values())
-
-    with pa.CompressedOutputStream(str(path), codec) as writer:
-        writer.write((line(1) + line(2) + line(3)[:50]).encode())
-        writer.flush()
-        assert stored() == (2, [], ["its end is half-written, and will be read once it is whole"])
-        assert stored(DAY) == (2, [f"the {codec} data is damaged or cut short"], [])
-        writer.write(line(3)[50:].encode())
-    assert stored() == (3, [], [])
-    path.write_bytes(path.read_bytes() + b"not compressed")
-    assert stored() == (3, [f"the {codec} data is damaged or cut short"], [])
 
 
 @pytest.mark.parametrize("name", ["a.jsonl.gz", "a"])
