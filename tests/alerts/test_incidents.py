@@ -158,3 +158,10 @@ def test_stragglers_after_a_rollback_page_no_one_but_a_return_does(breached, tic
     assert tick(NOW + 90 * MINUTE) == [("resolved", "2.0")]
     assert [event for hours in (2, 4, 6) for event in tick(NOW + hours * HOUR + 10 * MINUTE)] == []
     assert tick(NOW + 7 * HOUR + 10 * MINUTE) == [("firing", "2.0")]
+
+
+@pytest.mark.parametrize(("traces", "events"), [(1, [("firing", "2.0")]), (30, [])])
+def test_a_few_traces_of_a_new_name_do_not_end_the_watch_on_the_release_that_serves(breached, tick, traces, events):
+    strays = release("laptop", NOW, count=1) + release("3.0", NOW + MINUTE, count=traces)
+    add(breached, strays + release("2.0", NOW + HOUR, calls=8))
+    assert tick(NOW + 3 * HOUR) == events

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from behaviour_assets.analysis.alerts import drift_reading, firing_behaviours, unmeasured, with_findings
 from behaviour_assets.analysis.alerts_traffic import is_named, is_out_of_service, releases_in_window
-from behaviour_assets.analysis.comparison import View, compare
+from behaviour_assets.analysis.comparison import View, compare, draw_sample
 from behaviour_assets.analysis.incidents import ALL_TRAFFIC, Incident, Reading
 from behaviour_assets.analysis.verdicts import Verdict
 from behaviour_assets.api.alerting.drift_evidence import drift_evidence
@@ -58,14 +58,19 @@ def _chosen(rule: DriftRule, reader: Reader, stream: str, view: View) -> Iterato
     """The releases that the rule judges in a stream, each with whether it is out of service."""
     # Whoever names a release in the cut wants it judged for as long as it has traces in the window.
     is_pinned = any(not term.negated for term in view.cut.only("release").terms)
-    for release in releases_in_window(reader.history, stream, view):
+    minimum = view.sensitivity.minimum
+    for number, release in enumerate(releases_in_window(reader.history, stream, view)):
         has_stopped = not is_pinned and is_out_of_service(
             reader.history, release, view, rule.out_of_service_after, has_successor=False
         )
         if rule.releases == "current":
-            yield release, has_stopped
-            return
-        if not has_stopped:
+            # A few traces from a laptop must not end the watch on the release that serves.
+            is_stray = has_stopped and len(draw_sample(reader.history, release, replace(view, cap=minimum))) < minimum
+            if not (is_stray and number):
+                yield release, has_stopped
+            if not is_stray:
+                return
+        elif not has_stopped:
             yield release, False
 
 
