@@ -1,7 +1,9 @@
 """The global options and the list of commands."""
 
 import io
+import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -43,6 +45,8 @@ def behaviour(
 
 
 def run_app() -> None:
+    # Python gives None for a stream that the caller closed.
+    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold any character, and a terminal may not
     try:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from rich import box
 from rich.cells import cell_len
@@ -27,22 +27,22 @@ _LONG_TABLE = 100
 _QUIET_SECONDS = 3
 
 
-def _discard_output() -> None:
+def _discard(stream: IO[str]) -> None:
     """Whoever read it, such as `head`, has gone. The command ends as usual, with its own exit status."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         self.quiet = True
-        _discard_output()
+        _discard(self.file)
 
 
 def write(text: str) -> None:
     try:
         print(text, end="", flush=True)
     except BrokenPipeError:
-        _discard_output()
+        _discard(sys.stdout)
 
 
 def console(*, errors: bool = False) -> Console:

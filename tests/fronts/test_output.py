@@ -1,12 +1,14 @@
 import json
+import os
+import subprocess
 
 import pandas as pd
 import pytest
 
 from behaviour_assets.cli import output
 from behaviour_assets.cli.lists import print_json_list
-from tests.commands import behaviour
-from tests.traces import load, runs
+from tests.commands import COMMAND, behaviour
+from tests.traces import load, runs, write_otlp
 
 ROWS = [
     [f"版本 {'é' * (number % 7)}[bold]\x1b[2J", f"{number**3:,}", "" if number % 5 else "x"] for number in range(150)
@@ -41,3 +43,16 @@ def test_a_json_list_is_ascii_and_exact(capsys, name):
         {"name": '"\x1b', "at": "2026-09-01T00:00:00.000010Z", "cost": 1e-30},
         {"name": None, "at": None, "cost": None},
     ]
+
+
+@pytest.mark.parametrize("errors", ["closed", "unread"])
+def test_the_result_and_its_status_do_not_depend_on_who_reads_the_warnings(tmp_path, errors):
+    write_otlp(tmp_path / "in" / "traces.jsonl", runs("1.0", 2))
+    (tmp_path / "in" / "manifest.json").write_text('{"about": "gives a note"}')
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = ["sh", "-c", '"$@" 2>&-' if errors == "closed" else '"$@"', "sh", *COMMAND, "run", "in"]
+    done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=writing, text=True)
+    os.close(writing)
+    assert done.returncode == 0
+    assert "Stored: 2 traces" in done.stdout
