@@ -57,7 +57,8 @@ def metadata_column(metadata: Coded, *contents: Coded) -> pa.Array:
 def tag_list(value: Any) -> list[str]:
     value = structure(value or None)
     if isinstance(value, str):
-        value = [tag.strip(" '\"") for tag in re.split(r"[,;|]", value.strip("[]{}"))]
+        words = value[1:-1] if value[:1] + value[-1:] in ("[]", "{}") else value
+        value = [tag.strip(" '\"") for tag in re.split(r"[,;|]", words)]
     tags = map(text, value if isinstance(value, list) else [value])
     return [tag for tag in tags if tag and len(tag) <= METADATA_CHARACTERS]
 

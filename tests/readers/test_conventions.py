@@ -128,6 +128,11 @@ def test_tags_as_a_database_writes_a_list(row, tags):
     assert json.loads(row({"tag.tags": tags})["tags"]) == ["canary", "eu"]
 
 
+@pytest.mark.parametrize("tags", ["canary,route:/orders/{id}", "{tenant}-eu", "a,list[str]"])
+def test_a_tag_keeps_its_own_brackets(row, tags):
+    assert json.loads(row({"tag.tags": tags})["tags"]) == tags.split(",")
+
+
 @pytest.mark.parametrize(
     "wrap",
     [
