@@ -5,6 +5,7 @@ from functools import partial
 from itertools import repeat
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from behaviour_assets.model.tables import NUMBER, TEXT, TIME
 from behaviour_assets.readers import limits
@@ -51,6 +52,8 @@ def _column(block: pa.RecordBatch, name: str) -> Coded:
         column = column.cast(pa.timestamp("ns"), safe=False).cast(TIME)
     elif pa.types.is_decimal(column.type):
         column = column.cast(TEXT if is_name else NUMBER)  # a float would round a long id, and make 2.1 of 2.10
+        if plain_name(name).endswith("id"):  # 17.000000000 and 0E-9 are the 17 and 0 of other tables
+            column = pc.replace_substring_regex(column, r"\.0+$|^(0)E-\d+$", r"\1")
     elif pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(TEXT)
     elif column.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(column.type):

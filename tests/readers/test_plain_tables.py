@@ -209,6 +209,8 @@ def test_a_table_of_spans_may_have_the_columns_of_its_database(reading):
         ("città 1".encode(), pa.binary(), "città 1"),
         (UUID(TRACE).bytes, pa.uuid(), str(UUID(TRACE))),
         (Decimal(2**60 + 1), pa.decimal128(38, 0), str(2**60 + 1)),
+        (Decimal(2**60 + 4), pa.decimal128(38, 9), str(2**60 + 4)),
+        (Decimal(0), pa.decimal128(38, 9), "0"),
     ],
 )
 def test_ids_as_a_warehouse_types_them(tmp_path, given, type_, expected):
