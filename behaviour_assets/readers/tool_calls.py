@@ -84,7 +84,8 @@ def _unwrapped(value: Json, tool: str | None) -> Any:
     if inner and is_own and (is_call or value.keys() <= {inner, *_ENVELOPE_KEYS}):
         return value[inner]
     # Outside an envelope `call_id` is an argument, as for a tool that looks up a phone call.
-    ids = {*_CALL_ID_KEYS, "id"} if is_call else _TOOL_CALL_ID_KEYS
+    ids = _CALL_ID_KEYS if inner and name and is_own else _TOOL_CALL_ID_KEYS
+    ids = _CALL_ID_KEYS | {"id"} if is_call else ids
     return value if ids.isdisjoint(value) else {key: item for key, item in value.items() if key not in ids}
 
 

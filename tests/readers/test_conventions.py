@@ -116,6 +116,14 @@ def test_metadata_keeps_short_scalars_and_no_content(row):
     assert json.loads(found["metadata"]) == {"plan": "pro plus", "seats": "3", "region": "eu"}
 
 
+def test_an_envelope_with_further_keys_hides_no_loop(row):
+    def digest(call):
+        envelope = {"call_id": call, "name": "search", "arguments": {"q": 1}, "status": "completed"}
+        return row({"gen_ai.tool.name": "search", "gen_ai.tool.call.arguments": json.dumps(envelope)})["input_digest"]
+
+    assert digest("a") == digest("b") is not None
+
+
 def test_metadata_keeps_no_secret(row):
     secrets = ("access_token", "OPENAI_API_KEY", "apiKey", "Authorization", "db.password", "client-secret", "x-api-key")
     secrets += ("jwt", "ssh_passphrase", "SENTRY_DSN", "DATABASE_URL", "db_uri", "connectionString", "auth_header")
