@@ -23,8 +23,10 @@ _SECRET_WORDS = (
     "password passwd secret token authorization cookie credential credentials (?:api|access|private|secret)[_-]?key "
     "passphrase jwt dsn auth[_-]?header connection[_-]?string (?:db|database)[_-]?ur[il]"
 )
-_LEFT_OUT_WORDS = "|".join(f"{_CONTENT_WORDS} {_SECRET_WORDS}".split())
-_IS_LEFT_OUT = re.compile(rf"(?:^|[^a-z])(?:{_LEFT_OUT_WORDS})(?:[._]\d+)?$")
+_IS_CONTENT, _IS_SECRET = (
+    re.compile(rf"(?:^|[^a-z])(?:{'|'.join(words.split())})(?:[._]\d+)?$") for words in (_CONTENT_WORDS, _SECRET_WORDS)
+)
+_IS_FLAG_OR_MEASURE = re.compile(r"^(?:has|is|uses)_|(?:^|_)(?:first|per)_token$")
 _COPIED_ATTRIBUTES = (
     *("attributes", "resourceAttributes", "gen_ai.", "llm.", "ai.", "traceloop.", "logfire.", "pydantic_ai."),
     *("input.", "output.", "tool.", "retrieval.", "embedding.", "exception.", "mlflow.trace", "mlflow.span"),
@@ -67,7 +69,9 @@ def tag_list(value: Any) -> list[str]:
 def _may_keep(key: str) -> bool:
     if len(key) > METADATA_CHARACTERS or key in _CONTENT_KEYS or key.startswith(_COPIED_ATTRIBUTES):
         return False
-    return not _IS_LEFT_OUT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
+    is_secret = _IS_SECRET.search(words) and not _IS_FLAG_OR_MEASURE.search(words)
+    return not is_secret and not _IS_CONTENT.search(words)
 
 
 def _short_scalars(allowed: set[str], values: Json) -> dict[str, str]:

@@ -127,7 +127,9 @@ def test_an_envelope_with_further_keys_hides_no_loop(row):
 def test_metadata_keeps_no_secret(row):
     secrets = ("access_token", "OPENAI_API_KEY", "apiKey", "Authorization", "db.password", "client-secret", "x-api-key")
     secrets += ("jwt", "ssh_passphrase", "SENTRY_DSN", "DATABASE_URL", "db_uri", "connectionString", "auth_header")
-    harmless = {"max_tokens": "5", "partition_key": "a", "secretary": "b"}
+    secrets += ("developer_token", "hash_secret")
+    harmless = {"max_tokens": "5", "partition_key": "a", "secretary": "b", "has_api_key": "true", "isSecret": "false"}
+    harmless |= {"time_to_first_token": "0.3", "costPerToken": "0.1"}
     assert json.loads(row({"metadata": json.dumps(dict.fromkeys(secrets, "s") | harmless)})["metadata"]) == harmless
 
 
