@@ -95,8 +95,9 @@ class _Reporter:
             yield dg.AssetMaterialization(key, partition=name, metadata=partition_metadata(facts.get(cell)))
         if cells:
             yield dg.AssetCheckEvaluation(key, SCHEMA_CHECK, passed=True, metadata={"partitions": len(cells)})
-            for name, check in stage.checks(snapshot, self.grid.workspace.settings, list(cells.values())).items():
-                yield dg.AssetCheckEvaluation(key, name, **check_outcome(check))
+        # Also with no partition to report: silence changes a check too.
+        for name, check in stage.checks(snapshot, self.grid.workspace.settings, list(cells.values())).items():
+            yield dg.AssetCheckEvaluation(key, name, **check_outcome(check))
 
 
 def _delete_old_runs(instance: dg.DagsterInstance, grid: Grid) -> None:

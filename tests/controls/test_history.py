@@ -123,9 +123,10 @@ def test_the_command_and_the_checks_in_dagster(tmp_path):
     )
     behaviour(tmp_path, "run", write_table(tmp_path / "spans.csv", TRACES))
     with dg.DagsterInstance.from_config(str(tmp_path / "home" / "dagster")) as instance:
-        for asset, name, passed in [("project", "traffic", False), ("runtime", "errors", True)]:
+        for asset, name, status in [("project", "traffic", "fail"), ("runtime", "errors", "no_data")]:
             key = dg.AssetCheckKey(dg.AssetKey(f"{asset}_control_results"), f"control_{name}")
-            assert instance.get_latest_asset_check_evaluation_record(key).evaluation.passed is passed
+            check = instance.get_latest_asset_check_evaluation_record(key).evaluation
+            assert (check.passed, check.metadata["status"].value) == (False, status)
         definitions = build_definitions(tmp_path / "home", config)
         for name in ("project_control_results", "thread_audit"):
             alone = dg.materialize(definitions.assets, selection=name, partition_key=day_text(TODAY), instance=instance)

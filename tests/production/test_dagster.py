@@ -231,3 +231,14 @@ def test_each_asset_runs_alone_on_a_range(deployment, tmp_path):
 def test_a_clock_at_1970_does_not_empty_the_grid(tmp_path, deployment):
     project = load(tmp_path / "own", [span for n in range(6) for span in run(n, T0, str(n))] + run("z", MINUTE, "1"))
     assert len(Grid(project).register(deployment.instance, stored_cells(project.store.snapshot()))) == 6
+
+
+def test_the_check_of_a_control_by_release_does_not_pass_once_traffic_has_stopped(deployment):
+    control = "{name: errors, model: trace, aggregation: error_rate, above: 5, per_release: true}"
+    deployment.config.write_text(f"sources: [traces]\ncontrols: [{control}]\n")
+    write_otlp(deployment.traces / "a.jsonl", run("a", T0 + 12 * HOUR, "1"))
+    for hours, passed in [(13, True), (35, True), (37, False), (100, False)]:
+        deployment.clock.now = T0 + hours * HOUR
+        assert checks(deployment.tick_and_run())["runtime_control_results", "control_errors"] is passed
+        assert (deployment.grid.workspace.controls()["status"].item() == "pass") is passed
+    assert deployment.partitions("runtime_control_results") == {"2026-09-01|1"}

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import product
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,7 +17,7 @@ from behaviour_assets.api.scores import STORED_SCORES
 from behaviour_assets.api.stages.cells import cell_of, read_cells
 from behaviour_assets.api.stages.stage import Check, Facts, Stage
 from behaviour_assets.api.stages.watermarks import mark_seen, unseen_files, whole_day
-from behaviour_assets.api.stored_history import StoredHistory, of_release
+from behaviour_assets.api.stored_history import StoredHistory
 from behaviour_assets.api.thread_evidence import THREAD_INPUTS
 from behaviour_assets.api.upkeep import first_kept_day
 from behaviour_assets.api.work import Work
@@ -55,9 +56,14 @@ def evaluate_releases(work: Work, cells: set[Cell]) -> set[Cell]:
         index = work.stored.index
         work.progress("Evaluating controls", done, len(days))
         pairs = index.loc[index["day_start"] == day * DAY, ["stream", "release"]].itertuples(index=False)
-        if releases := [Release(*pair) for pair in pairs]:
+        releases = [Release(*pair) for pair in pairs]
+        wanted = list(product(releases, controls))
+        if day == work.now // DAY:  # the checks judge the newest releases also when their traffic has stopped
+            silent = (each for each in controlled_releases(work.stored.history, work.now) if each not in releases)
+            wanted += product(silent, (control for control in controls if control.per_release))
+        if wanted:
             rows = _rows_of(work, day)
-            results[day] = [rows.evaluate(control, release) for release in releases for control in controls]
+            results[day] = [rows.evaluate(control, release) for release, control in wanted]
             _FOR_ALL_TRAFFIC.setdefault(work, {})[day] = list(map(rows.evaluate, controls))
             evaluated |= {Cell(release, day) for release in releases}
     _store(work, table, days, results)
@@ -178,7 +184,7 @@ def _stage(table: Table, *, per_release: bool, **parts: Any) -> Stage:
 
     def checks(snapshot: Snapshot, settings: Settings, _cells: Collection[Cell]) -> Mapping[str, Check]:
         controls = controls_of(settings)
-        newest = list(map(result_in, _newest_rows(snapshot, table) if controls else ()))
+        newest = _newest_results(snapshot, table) if controls else []
         return {name: _check(_deciding(control, newest, settings)) for name, control in controls.items()}
 
     return Stage(
@@ -193,18 +199,14 @@ def _stage(table: Table, *, per_release: bool, **parts: Any) -> Stage:
     )
 
 
-def _newest_rows(snapshot: Snapshot, table: Table) -> list[Row]:
-    """Of the last day; by release, of the last day of each one that is judged."""
-    days = {file.day or 0 for file in snapshot.files(table)}
-    if not days:
-        return []
-    if table is PROJECT_CONTROL_RESULTS:
-        return list(snapshot.read(table, days={max(days)}).to_pylist())
-    history, rows = StoredHistory(snapshot).history, []
-    for release in controlled_releases(history, (max(days) + 1) * DAY):
-        if own := days.intersection(history.days(release)):
-            rows += snapshot.read(table, days={max(own)}).filter(of_release(release)).to_pylist()
-    return rows
+def _newest_results(snapshot: Snapshot, table: Table) -> list[ControlResult]:
+    """Of the last day; by release, of those that were judged at the time."""
+    last = max((file.day or 0 for file in snapshot.files(table)), default=0)
+    results = list(map(result_in, snapshot.read(table, days={last}).to_pylist()))
+    if table is PROJECT_CONTROL_RESULTS or not results:
+        return results
+    judged = controlled_releases(StoredHistory(snapshot).history, results[0].window_end)
+    return [result for release in judged for result in results if result.release == release]
 
 
 def _deciding(control: Control, newest: Sequence[ControlResult], settings: Settings) -> ControlResult | None:
