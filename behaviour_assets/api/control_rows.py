@@ -1,5 +1,6 @@
 """Loads what controls aggregate: each data model once, with only the columns that its controls read."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -47,9 +48,16 @@ _OF_USAGE = (
 class ControlRows:
     """The rows of some controls, in the windows that end at `at`."""
 
-    def __init__(self, workspace: Workspace, stored: StoredHistory, controls: Sequence[Control], at: int) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        stored: StoredHistory,
+        controls: Sequence[Control],
+        at: int,
+        receipt_seconds: float = math.inf,
+    ) -> None:
         self._workspace, self._stored, self._controls, self._at = workspace, stored, controls, at
-        self._snapshot, self._settings = stored.snapshot, workspace.settings
+        self._snapshot, self._settings, self._receipt_seconds = stored.snapshot, workspace.settings, receipt_seconds
         self._loaded: dict[Hashable, Any] = {}
 
     def evaluate(self, control: Control, release: Release | None = None) -> ControlResult:
@@ -155,7 +163,7 @@ class ControlRows:
 
     def _audit(self, policy: ThreadPolicy, state: str | None) -> tuple[Flags, NDArray[np.int8]]:
         """The threads that it covers and their places in `STATES`, which is little to keep for each of many scores."""
-        if state not in _DECIDED_BY_RECEIPTS:  # asking may take a minute, and the alert sensor looks twice in one
+        if state not in _DECIDED_BY_RECEIPTS:  # asking is slow, and the alert sensor looks twice a minute
             policy = policy.model_copy(update={"receipt_function": None})
 
         def load() -> tuple[Flags, NDArray[np.int8]]:
@@ -168,8 +176,9 @@ class ControlRows:
     def _evidence(self) -> Evidence:
         controls = [control for control in self._controls if control.state]
         ids = pa.chunked_array(thread_ids_between(self._snapshot, self._since(controls), self._at), pa.string())
+        cuts = [control.terms for control in controls]
         audit = Audit(
-            self._workspace, self._snapshot, self._at, [control.terms for control in controls], of_releases=True
+            self._workspace, self._snapshot, self._at, cuts, of_releases=True, receipt_seconds=self._receipt_seconds
         )
         return Evidence(audit, with_ids(ids))
 

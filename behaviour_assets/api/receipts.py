@@ -39,13 +39,18 @@ def receipt_function(workspace: Workspace, name: str) -> Callable[[str], object]
     return function  # type: ignore[no-any-return]
 
 
-def ask(function: Callable[[str], object], keys: Sequence[str], policy: ThreadPolicy) -> dict[str, Answer]:
-    """A few at a time, in order. A call cannot be stopped, so one that hangs is left behind in its thread."""
+def ask(
+    function: Callable[[str], object], keys: Sequence[str], policy: ThreadPolicy, until: float
+) -> dict[str, Answer]:
+    """A few at a time, in order. A call cannot be stopped, so one that hangs is left behind in its thread.
+
+    Nothing is waited for past `until`, a time of the monotonic clock.
+    """
     answers: dict[str, Answer] = dict.fromkeys(keys, NOT_ASKED)
     waiting, hung = list(reversed(answers)), 0
     deadlines: dict[str, float] = {}
     replies: SimpleQueue[tuple[str, Answer]] = SimpleQueue()
-    last_start = time.monotonic() + _SECONDS_IN_ALL
+    last_start = min(time.monotonic() + _SECONDS_IN_ALL, until)
     # What the function prints must not land in a command's JSON.
     with redirect_stdout(sys.stderr):
         while True:
@@ -56,8 +61,10 @@ def ask(function: Callable[[str], object], keys: Sequence[str], policy: ThreadPo
                 return answers
             oldest = next(iter(deadlines))
             try:
-                key, answer = replies.get(timeout=max(0, deadlines[oldest] - time.monotonic()))
+                key, answer = replies.get(timeout=max(0, min(deadlines[oldest], until) - time.monotonic()))
             except Empty:
+                if until < deadlines[oldest]:
+                    return answers
                 key, answer, hung = oldest, f"no answer in {duration_text(policy.receipt_timeout)}", hung + 1
             if deadlines.pop(key, None):
                 answers[key] = answer

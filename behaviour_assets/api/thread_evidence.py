@@ -1,5 +1,7 @@
 """Loads the evidence about threads, and audits it under each policy."""
 
+import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -54,9 +56,16 @@ class Audit:
     """One look at the store: what holds for all threads. `cuts` will be applied besides the policies' own."""
 
     def __init__(
-        self, workspace: Workspace, snapshot: Snapshot, at: int, cuts: Iterable[Cut] = (), *, of_releases: bool = False
+        self,
+        workspace: Workspace,
+        snapshot: Snapshot,
+        at: int,
+        cuts: Iterable[Cut] = (),
+        *,
+        of_releases: bool = False,
+        receipt_seconds: float = math.inf,
     ) -> None:
-        self.workspace, self.snapshot, self.at = workspace, snapshot, at
+        self.workspace, self.snapshot, self.at, self._receipt_seconds = workspace, snapshot, at, receipt_seconds
         self.thread_scores = _OF_A_THREAD & (pc.field("time") <= at)
         policies = workspace.settings.threads
         self.columns = {
@@ -88,6 +97,11 @@ class Audit:
         for extremes in self._extremes if policy.score and policy.threshold is None else ():
             own = extremes.filter(pc.field("name") == policy.score)
             check_scale(pa.chunked_array([own["value_min"], own["value_max"]]), policy)
+
+    @cached_property
+    def asks_until(self) -> float:
+        """All policies share the time, which runs from the first question."""
+        return time.monotonic() + self._receipt_seconds
 
     @cached_property
     def _extremes(self) -> list[pa.Table]:
@@ -164,7 +178,7 @@ class Evidence:
         rows = np.flatnonzero(unverified)
         rows = rows[np.argsort(-self.threads.last_turn[rows], kind="stable")]
         keys = self.threads.field_of_last_turn(policy.correlation_key).take(rows).to_pylist()
-        answers = ask(function, [key for key in keys if key is not None], policy)
+        answers = ask(function, [key for key in keys if key is not None], policy, self.audit.asks_until)
         ok, problem = np.full(len(unverified), None), np.full(len(unverified), None)
         for row, key in zip(rows, keys, strict=True):
             answer = answers.get(key, f"no turn has {policy.correlation_key}")

@@ -1,3 +1,4 @@
+import threading
 import time
 
 import dagster as dg
@@ -5,6 +6,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from behaviour_assets import BehaviourError, Settings, build_definitions
+from behaviour_assets.api.alerting import controls
 from behaviour_assets.api.alerting.rounds import alert_state
 from behaviour_assets.model.times import HOUR
 from behaviour_assets.orchestration.alerts import alert_sensors
@@ -13,7 +15,9 @@ from behaviour_assets.orchestration.partitions import Grid
 from tests.alerts.receivers import SECRET, TOKEN
 from tests.alerts.scenes import release, reopened, write_settings
 from tests.commands import wait_until
+from tests.controls.plain import project_with, with_settings
 from tests.servers import dagster_daemon
+from tests.threads.test_audit import score, turn
 from tests.traces import load, write_otlp
 
 
@@ -38,6 +42,28 @@ def test_every_tick_says_what_it_did(breached, hook):
     assert "1 firing, 0 with no value. Sent 1 message" in tick(project)
     with pytest.raises(BehaviourError, match="the rule drift could not be evaluated"):
         tick(reopened(breached, polling_tools=["search"], **settings))
+
+
+ANSWERS = threading.Event()
+
+
+def slow_destination(_key):
+    ANSWERS.wait(20)
+    return True
+
+
+def test_a_slow_receipt_function_does_not_hold_up_the_tick(tmp_path, hook, monkeypatch):
+    monkeypatch.setattr(controls, "_RECEIPT_SECONDS", 0.5)
+    project = with_settings(
+        project_with(tmp_path, [turn("t")], [score("t", name=f"score {number}") for number in range(40)]),
+        threads={"receipt_function": f"{__name__}:slow_destination", "receipt_timeout": "2m"},
+        channels={"hook": hook.channel},
+        alerts=[{"name": "unverified", "metric": "thread_state_count", "state": "outcome_unverified"}],
+    )
+    (timer := threading.Timer(10, ANSWERS.set)).start()
+    assert "1 firing, 0 with no value. Sent 1 message" in tick(project)
+    timer.cancel()
+    ANSWERS.set()
 
 
 @pytest.mark.slow

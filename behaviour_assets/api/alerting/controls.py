@@ -21,6 +21,9 @@ from behaviour_assets.model.times import duration_text
 from behaviour_assets.model.wording import counted
 from behaviour_assets.notify.messages import Line
 
+_RECEIPT_SECONDS = 10
+"""Dagster ends a tick after 60 s, and the other rules, the delivery and the heartbeat may need most of that."""
+
 
 class Measures:
     """Some controls, which share the rows that they load for as long as the reader's time stands."""
@@ -85,7 +88,7 @@ class Measures:
 
     def _measure(self, control: Control, reader: Reader, release: Release | None) -> ControlResult:
         if (look := (reader, reader.now)) not in self._loaded:
-            self._loaded = {look: ControlRows(reader.workspace, reader, self._controls, reader.now)}
+            self._loaded = {look: ControlRows(reader.workspace, reader, self._controls, reader.now, _RECEIPT_SECONDS)}
         return self._loaded[look].evaluate(control, release)
 
 
