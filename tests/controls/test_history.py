@@ -89,6 +89,16 @@ def test_a_late_score_refreshes_its_day(tmp_path):
     assert not has_work(project)
 
 
+def test_an_edit_reaches_the_days_before_all_traffic(tmp_path):
+    control = {"name": "old", "model": "metric", "source": "test_run", "aggregation": "avg_score", "below": 0.5}
+    scores = [{"name": "q", "value": 0.6, "time": AT - 9 * DAY, "test_run_id": "r"}]
+    project = project_with(tmp_path, TRACES, scores, controls=[control])
+    edited = with_settings(project, controls=[control | {"name": "new", "below": 0.7}])
+    edited.run()
+    assert by_day(edited)[-9][:2] == ("fail", 0.6)
+    assert set(edited.store.snapshot().read(PROJECT_CONTROL_RESULTS)["name"].to_pylist()) == {"new"}
+
+
 def test_asking_is_kept_but_never_waits_for_a_run(tmp_path):
     project = project_with(tmp_path, TRACES, controls=[COUNT])
     before = len(project.control_history("traffic"))

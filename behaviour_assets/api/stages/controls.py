@@ -87,7 +87,7 @@ def _days_due(work: Work, table: Table, cells: set[Cell]) -> list[int]:
     """With the day after each, whose spans and scores may be of its traces. With no controls, all stored days."""
     writer, today = work.writer, work.now // DAY
     if not work.settings.controls:
-        return sorted({file.day or 0 for file in writer.files(table)})
+        return sorted(_stored_days(writer, table))
     days = {cell.day for cell in cells | _new_inputs(table)(writer, work.settings, work.now)}
     mark_seen(writer, table.name)
     # Today's window moves on each hour, and at midnight comes to rest at the end of its day.
@@ -102,12 +102,17 @@ def _quiet_days(work: Work) -> set[int]:
     """Days with no traffic that have no results yet, or have them for other definitions."""
     busy, today = set((work.stored.index["day_start"] // DAY).tolist()), work.now // DAY
     first = max(min(busy, default=today), first_kept_day(work.settings, work.now))
-    quiet = {day for last in {*busy, today} for day in range(max(first, last - _QUIET_DAYS), min(last, today))} - busy
+    quiet = {day for last in {*busy, today} for day in range(max(first, last - _QUIET_DAYS), min(last, today))}
+    quiet = (quiet | _stored_days(work.writer, PROJECT_CONTROL_RESULTS)) - busy
     definitions = defaultdict(set)
     for row in work.writer.read(PROJECT_CONTROL_RESULTS, ["day_start", "definition"], quiet).to_pylist():
         definitions[row["day_start"] // DAY].add(row["definition"])
     current = {definition_of(control, work.settings) for control in work.settings.controls}
     return {day for day in quiet if definitions[day] != current}
+
+
+def _stored_days(snapshot: Snapshot, table: Table) -> set[int]:
+    return {file.day or 0 for file in snapshot.files(table)}
 
 
 def _store(work: Work, table: Table, days: Collection[int], results: Mapping[int, list[ControlResult]]) -> None:
@@ -201,7 +206,7 @@ def _stage(table: Table, *, per_release: bool, **parts: Any) -> Stage:
 
 def _newest_results(snapshot: Snapshot, table: Table) -> list[ControlResult]:
     """Of the last day; by release, of those that were judged at the time."""
-    last = max((file.day or 0 for file in snapshot.files(table)), default=0)
+    last = max(_stored_days(snapshot, table), default=0)
     results = list(map(result_in, snapshot.read(table, days={last}).to_pylist()))
     if table is PROJECT_CONTROL_RESULTS or not results:
         return results
