@@ -11,6 +11,7 @@ import xxhash
 
 from behaviour_assets.analysis.controls.evaluation import definition_of, worst_of
 from behaviour_assets.analysis.controls.releases import controlled_releases, in_streams_of
+from behaviour_assets.api.control_reach import days_reached
 from behaviour_assets.api.control_records import control_rows, result_in
 from behaviour_assets.api.control_rows import ControlRows
 from behaviour_assets.api.scores import STORED_SCORES
@@ -89,13 +90,15 @@ def _days_due(work: Work, table: Table, cells: set[Cell]) -> list[int]:
     if not work.settings.controls:
         return sorted(_stored_days(writer, table))
     days = {cell.day for cell in cells | _new_inputs(table)(writer, work.settings, work.now)}
+    due = {today, *days, *(day + 1 for day in days)}
+    due |= days_reached(work, table.name, {cell.day for cell in cells}, _stored_days(writer, table) - due)
     mark_seen(writer, table.name)
     # Today's window moves on each hour, and at midnight comes to rest at the end of its day.
     writer.mark_pending(table.name, [whole_day(today)], due=(work.now // HOUR + 1) * HOUR)
     for ahead in (day for day in days if day > today):
         writer.mark_pending(table.name, [whole_day(ahead)], due=ahead * DAY)
     kept = range(first_kept_day(work.settings, work.now), today + 1)
-    return sorted(day for day in {today, *days, *(day + 1 for day in days)} if day in kept)
+    return sorted(day for day in due if day in kept)
 
 
 def _quiet_days(work: Work) -> set[int]:
