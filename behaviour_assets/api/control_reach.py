@@ -31,13 +31,17 @@ def days_reached(work: Work, stage: str, changed: set[int], others: set[int]) ->
             reached.update(days.intersection((integers(rows[time], 0) // DAY).tolist()))
 
     def look_for_turns(threads: pc.Expression, first: int) -> None:
-        for table in (COUNTER_TABLE, STORED_TURNS):
-            look_in(table, threads, ["thread_id"], first)
+        look_in(COUNTER_TABLE, threads, ["thread_id"], first)
+        look_in(STORED_TURNS, threads, ["thread_id"], first)
 
     models, of_states = {control.model for control in controls}, any(control.state for control in controls)
-    for day in filter(left_from, changed):  # today's traffic has no later day, and costs nothing here
+    for day in changed if others else ():
+        index = work.stored.index
+        # The audit at the end of a day sees what happens at that very time.
+        first = day - 1 if of_states and (index["first_start"] == day * DAY).any() else day
+        if not left_from(first):  # as with today's traffic, which therefore costs nothing here
+            continue
         if "span" in models:
-            index = work.stored.index
             end = index.loc[index["day_start"] == day * DAY, "last_end"].to_numpy().max(initial=0)
             reached.update(later for later in left_from(day) if later <= end // DAY)
         if models & {"metric", "annotation"}:
@@ -46,7 +50,7 @@ def days_reached(work: Work, stage: str, changed: set[int], others: set[int]) ->
                 theirs |= with_ids(traces["thread_id"].drop_null())
                 look_in(STORED_SCORES, theirs, ["trace_id", "span_id", "thread_id"], day)
         for ids in thread_ids_between(writer, day * DAY, (day + 1) * DAY) if of_states else ():
-            look_for_turns(with_ids(ids), day)
+            look_for_turns(with_ids(ids), first)
     for threads, first in _threads_with_new_inputs(writer, stage) if of_states and others else ():
         look_for_turns(threads, first)
     return reached
@@ -60,4 +64,4 @@ def _threads_with_new_inputs(snapshot: Snapshot, stage: str) -> Iterator[tuple[p
         for file in unseen_files(snapshot, stage, [table]):
             if len(rows := matching(snapshot.folder.read(table, [file], ["thread_id", "batch", *times]), is_new)):
                 first = pc.min(pc.coalesce(*rows.select(times).columns)).as_py() if times else 0
-                yield with_ids(rows["thread_id"]), first // DAY
+                yield with_ids(rows["thread_id"]), (first - 1) // DAY

@@ -7,12 +7,13 @@ from behaviour_assets.model.times import DAY, HOUR, MINUTE
 from tests.controls.plain import AT, project_with, root, take_in
 from tests.threads.test_audit import score, turn
 
-EARLY, LATER = AT - 6 * DAY, AT - 3 * DAY
+EARLY, LATER = AT - 7 * DAY, AT - 4 * DAY
 TRAFFIC = [root("first", AT - 8 * DAY), turn("t", "second turn", LATER), root("last", AT - HOUR)]
 RATING = {"model": "annotation", "aggregation": "avg_rating", "below": 3, "cut": "environment:prod"}
 STARS = {"name": "stars", "kind": "annotation", "value": 1, "time": LATER}
 RATED = [[turn("u", "a", EARLY, environment="prod")]]
 EXPECTED = [{"thread_id": "t", "trace_id": "a", "time": EARLY}]
+MIDNIGHT = (LATER // DAY + 1) * DAY
 
 
 def state(name):
@@ -26,6 +27,8 @@ CASES = {
     "an expected turn": (state("telemetry_missing"), [], [EXPECTED], ("fail", 1)),
     "a decision": (state("scoring_overdue"), [], [[{"thread_id": "t", "selected": False}]], ("pass", 0)),
     "an old score": (state("score_stale"), [], [[score("t", time=EARLY)]], ("fail", 1)),
+    "a turn at midnight": (state("active"), [], [[turn("t", "a", MIDNIGHT)]], ("fail", 1)),
+    "a score at midnight": (state("scoring_overdue"), [], [[score("t", time=MIDNIGHT)]], ("pass", 0)),
     "a span of a long trace": (
         {"model": "span", "aggregation": "error_count", "above": 0},
         [[root("a", EARLY)]],
