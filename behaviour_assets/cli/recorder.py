@@ -26,7 +26,11 @@ class Recorder:
         context = get_context("fork") if sys.platform == "linux" else get_context("spawn")
         self._pipe, theirs = context.Pipe()
         with theirs:
-            context.Process(target=_record, args=(theirs,), daemon=True).start()
+            self._process = context.Process(target=_record, args=(theirs,))
+            self._process.start()
+
+    def close(self) -> None:
+        self._process.kill()  # whoever started the command may have had SIGTERM ignored
 
     def follow(self, workspace: Workspace, stages: Iterable[Stage]) -> None:
         """Does the work. A fault of Dagster's does not stop it, and the next run records it."""

@@ -40,9 +40,8 @@ def run(
 
     prepare_workers(paths or ())
     from behaviour_assets.api.runs import Run
-    from behaviour_assets.cli.recorder import Recorder
 
-    recorder, project = Recorder(), _open_for_own_traces(context, paths or ())
+    recorder, project = _start_recorder(context), _open_for_own_traces(context, paths or ())
     _finish(_execute(Run(project, paths or (), release=release, reread=reread), recorder), as_json)
 
 
@@ -52,9 +51,8 @@ def demo(context: typer.Context, as_json: options.Json = False) -> None:
     from behaviour_assets.api.project import Project
     from behaviour_assets.api.runs import Run
     from behaviour_assets.api.workspace import DEMO_CONFIG, find_home
-    from behaviour_assets.cli.recorder import Recorder
 
-    recorder, home = Recorder(), find_home(context.obj.home)
+    recorder, home = _start_recorder(context), find_home(context.obj.home)
     prepare_demo(home, time.time_ns())
     project = Project(home, home / DEMO_CONFIG)
     _finish(_execute(Run(project), recorder), as_json)
@@ -79,9 +77,8 @@ def backfill(
 ) -> None:
     """Recompute a release or a range of days from the stored spans."""
     from behaviour_assets.api.runs import Run, mark_backfill
-    from behaviour_assets.cli.recorder import Recorder
 
-    recorder, project = Recorder(), options.open_project(context)
+    recorder, project = _start_recorder(context), options.open_project(context)
     partitions = mark_backfill(project, release, stream, since, to)
     _execute(Run(project, read_sources=False), recorder)
     if as_json:
@@ -119,6 +116,14 @@ def ui(context: typer.Context, port: Annotated[int, typer.Option(min=1, max=6553
         [sys.executable, "-W", "ignore:Function `dev_command`", *command, "--log-level", "warning"],
         environment,
     )
+
+
+def _start_recorder(context: typer.Context) -> "Recorder":
+    from behaviour_assets.cli.recorder import Recorder
+
+    recorder = Recorder()
+    context.call_on_close(recorder.close)
+    return recorder
 
 
 def _open_for_own_traces(context: typer.Context, paths: Sequence[str]) -> "Project":

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 
 import dagster as dg
 import psutil
@@ -23,7 +24,8 @@ def waiting_run(folder):
     with Project(folder / "home").store.writing(lambda: None):
         command = [*COMMAND, "--home", "home", "run", "traces.jsonl"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        process = psutil.Popen(command, cwd=folder, start_new_session=True, **pipes)
+        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
+        process = psutil.Popen(command, cwd=folder, start_new_session=True, preexec_fn=heed_ctrl_c, **pipes)
         assert process.stderr.readline().startswith("Waiting for another run")
         yield process
 
@@ -58,3 +60,9 @@ def test_the_work_outlives_a_killed_recorder_and_the_next_run_records_it(tmp_pat
     behaviour(tmp_path, "run", "traces.jsonl")
     with dg.DagsterInstance.from_config(str(tmp_path / "home" / "dagster")) as instance:
         assert len(instance.get_materialized_partitions(dg.AssetKey("counter_table"))) == 1
+
+
+def test_a_command_that_records_nothing_ends_where_sigterm_is_ignored(tmp_path):
+    command = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh", *COMMAND, "run", "missing"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=30)
+    assert (done.returncode, "missing" in done.stderr) == (2, True)
