@@ -42,7 +42,7 @@ def spelled(values: Values) -> Values:
 
 
 # Where gaps fall irregularly, `np.where` and Arrow's kernels lose most of their time to mispredicted branches.
-# So `only`, `with_nulls`, `integers` and `pick` work on bits.
+# So `only`, `with_nulls`, `integers`, `flags` and `pick` work on bits.
 
 
 def only(rows: Integers, wanted: Flags) -> Integers:
@@ -75,7 +75,11 @@ def numbers(values: Values) -> Numbers:
 
 def flags(values: Values) -> Flags:
     """Nulls become false."""
-    return _to_numpy(pc.fill_null(values, False) if values.null_count else values, np.bool_)
+    if values.null_count == len(values):
+        return np.zeros(len(values), bool)
+    values = whole(pc.and_kleene(values, values.is_valid()))
+    bits = np.unpackbits(np.frombuffer(values.buffers()[1], np.uint8), bitorder="little")
+    return bits[values.offset : values.offset + len(values)].view(bool)
 
 
 def _to_numpy(values: Values, dtype: type[Scalar]) -> npt.NDArray[Scalar]:

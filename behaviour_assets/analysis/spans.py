@@ -119,10 +119,11 @@ class Spans:
 
     def failures(self, rows: pa.Table) -> Flags:
         """Which of some rows have an error that is not control flow."""
-        failed = flags(rows["error"]).copy()
-        bare_type = pc.replace_substring_regex(spelled(rows["error_type"].filter(failed)), r"^.*\.", "")
+        failed = flags(rows["error"])
+        codes, types = encode(rows["error_type"].filter(failed))
+        bare_types = pc.replace_substring_regex(types, r"^.*\.", "")
         control_flow = [name.rpartition(".")[2] for name in self.settings.control_flow_errors]
-        failed[failed] = ~flags(pc.is_in(bare_type, pa.array(control_flow, pa.string())))
+        failed[failed] = ~np.append(flags(pc.is_in(bare_types, pa.array(control_flow, pa.string()))), False)[codes]
         return failed
 
     def tool_names(self, rows: Integers) -> pa.Array:

@@ -151,13 +151,13 @@ def _take(task: _Task) -> _Taken:
             "batch": task.first_batch + min(number, _BATCHES_PER_TASK - 1),
             "reading": task.reading,
             "taken_at": task.now,
-            "fallback_release": task.label,
         }
         for name, rows in batch.tables.items():
             table = STORED_INPUTS[name]
             columns = dict(zip(rows.column_names, rows.columns, strict=True))
-            columns |= {column: pa.repeat(value, len(rows)) for column, value in arrival.items()}
+            columns |= {column: np.full(len(rows), value) for column, value in arrival.items()}
             if table is STORED_SPANS:
+                columns["fallback_release"] = pa.repeat(task.label, len(rows))
                 columns["trace_key"] = trace_keys(rows["trace_id"])
             stored = table.arrow(columns)
             taken.files[name] += task.folder.write(table, stored)

@@ -79,7 +79,7 @@ class Stream:
         """Fewer than `size` bytes only at the end."""
         ahead, self._ahead = bytes(self._ahead[:size]), self._ahead[size:]
         size -= len(ahead)
-        if not size:
+        if not size or (not self.codec and self.given == self._size):
             return ahead
         block: bytes = self._decompress(size) if self.codec else self._source.read(min(size, self._size - self.given))
         self.given += len(block)

@@ -5,7 +5,7 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from behaviour_assets.analysis.arrays import NONE, encode_runs, integers, only, pick, spelled, with_nulls
+from behaviour_assets.analysis.arrays import NONE, encode_runs, flags, integers, only, pick, spelled, with_nulls
 
 WHOLE = st.integers(-(2**63), 2**63 - 1)
 WORDS = st.sampled_from(["", "a", "é"])
@@ -47,6 +47,14 @@ def test_pick(given, data):
 def test_integers(given, null):
     column, values = given
     assert integers(column, null).tolist() == [null if value is None else value for value in values]
+
+
+@seeded
+@given(columns((pa.bool_(), st.booleans())))
+def test_flags(given):
+    column, values = given
+    assert flags(column).tolist() == list(map(bool, values))
+    assert flags(column[:0]).tolist() == []
 
 
 @seeded
