@@ -7,6 +7,7 @@ from behaviour_assets.model.counters import FIXED_RULES
 from behaviour_assets.model.wording import COUNTER_HEADER, counted, counter_cells
 
 if TYPE_CHECKING:
+    from behaviour_assets.analysis.bands import CounterVerdict
     from behaviour_assets.analysis.findings.explanation import Explanation
     from behaviour_assets.analysis.verdicts import Verdict
 
@@ -31,6 +32,8 @@ def print_verdict(verdict: "Verdict", explanation: "Explanation") -> None:
                 "bold red" if row.status == "outside" else "dim" if row.ratio is None else None for row in verdict.rows
             ],
         )
+        if any(map(_only_looks_outside, verdict.rows)):
+            say("A mean beyond its band is still inside unless both halves of the release clear the band.", "dim")
     say()
     say(
         "Fixed rules: "
@@ -41,6 +44,10 @@ def print_verdict(verdict: "Verdict", explanation: "Explanation") -> None:
         print_explanation(explanation)
         if explanation.stories or explanation.steps:
             say("`behaviour explain` gives the figures and example traces.")
+
+
+def _only_looks_outside(row: "CounterVerdict") -> bool:
+    return row.status == "inside" and abs((row.mean or 0) - (row.reference_mean or 0)) > (row.h or 0)
 
 
 def print_explanation(explanation: "Explanation", *, with_examples: bool = False) -> None:

@@ -7,8 +7,9 @@ import pytest
 
 from behaviour_assets.cli import output
 from behaviour_assets.cli.lists import print_json_list
+from behaviour_assets.model.times import DAY
 from tests.commands import COMMAND, behaviour
-from tests.traces import load, runs, write_otlp
+from tests.traces import T0, load, runs, write_otlp
 
 ROWS = [
     [f"版本 {'é' * (number % 7)}[bold]\x1b[2J", f"{number**3:,}", "" if number % 5 else "x"] for number in range(150)
@@ -56,3 +57,12 @@ def test_the_result_and_its_status_do_not_depend_on_who_reads_the_warnings(tmp_p
     os.close(writing)
     assert done.returncode == 0
     assert "Stored: 2 traces" in done.stdout
+
+
+@pytest.mark.parametrize(("burst", "is_explained"), [(9, True), (1, False)])
+def test_a_mean_beyond_its_band_that_counts_as_inside_is_explained(tmp_path, burst, is_explained):
+    second_half_only = runs("2.0", 40, T0 + DAY, tools=lambda n: ["search"] * (burst if n >= 20 else 1))
+    load(tmp_path, runs("1.0", 40, tools=["search"]) + second_half_only)
+    printed = behaviour(tmp_path, "verdict").stdout
+    assert "is inside its bands" in printed
+    assert ("unless both halves" in printed) == is_explained
